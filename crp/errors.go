@@ -64,6 +64,9 @@ type Error struct {
 	Code    Code      `json:"code"`
 	Message string    `json:"message"`
 	Data    ErrorData `json:"data"`
+	// Status is the HTTP status with which a [Client] received the error. For a
+	// refusal outside JSON-RPC, such as a 401, Code may be zero.
+	Status int `json:"-"`
 }
 
 // ErrorData holds what a program needs to act on an [Error].
@@ -96,6 +99,9 @@ func InvalidField(field, problem string) *Error {
 }
 
 func (e *Error) Error() string {
+	if e.Code == 0 {
+		return fmt.Sprintf("%s (HTTP %d)", e.Message, e.Status)
+	}
 	return fmt.Sprintf("%s (%s, %d)", e.Message, e.Code.Name(), int(e.Code))
 }
 
