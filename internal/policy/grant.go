@@ -63,10 +63,11 @@ type Decision struct {
 	Grant string
 	// Reason explains anything but Allow, in words that the caller may see.
 	Reason string
-	// Scopes is what the lease gets, sorted.
+	// Scopes is what the lease gets, sorted. It is nil with Deny and Quarantine.
 	Scopes []string
 	// ForScopes marks a denial that other scopes would have avoided.
 	ForScopes bool
-	// MayName reports whether any allow grant lets the caller name Identity.
+	// MayName reports whether any allow grant, for whichever service, lets the
+	// caller name Identity. It is false when none is named.
 	MayName bool
 }
