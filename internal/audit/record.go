@@ -1,8 +1,15 @@
 // Package audit keeps the tamper-evident log.
+//
+// Each run of a gateway appends to its own chain, in which the MAC of a line
+// covers that line and the MAC before it. A folder's authenticated tip lists every
+// run and how far it had got, so that what is removed is missed as surely as what
+// is changed. The tip never names a record that is not yet on the disk, and
+// retention changes the tip before it removes a file: a crash is no false alarm.
 package audit
 
 import (
 	"encoding/json"
+	"sync/atomic"
 	"time"
 )
 
@@ -24,7 +31,13 @@ const (
 	Agent      Event = "agent"      // an agent was registered or retired
 	Login      Event = "login"      // an agent or operator logged in or out
 	Config     Event = "config"     // a configuration was loaded
+	Upkeep     Event = "log"        // the log itself began, changed files, recovered or stopped
 )
+
+// Events lists every event.
+func Events() []Event {
+	return []Event{Grant, Renew, Release, Revoke, Refusal, Mint, Request, Outcome, Approval, Quarantine, Agent, Login, Config, Upkeep}
+}
 
 // Party says who acted, and through which lease. Records that share one point to
 // the same value, which must not change once it has been logged.
@@ -42,6 +55,8 @@ type Party struct {
 	Approval   string   `json:"approval,omitempty"`
 	ApprovedBy string   `json:"approvedBy,omitempty"`
 	Operator   string   `json:"operator,omitempty"`
+
+	encoded atomic.Value // *encodedParty
 }
 
 // Record is one line of the log. It never holds a secret, a lease ID, a query

@@ -1,0 +1,87 @@
+package audit
+
+import (
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strconv"
+	"time"
+)
+
+const (
+	tipName   = "tip"
+	lockName  = "lock"
+	logSuffix = ".jsonl"
+)
+
+// logFile is one file of a chain. Names sort by run, and then by place in the run.
+type logFile struct {
+	path  string
+	chain string
+	first uint64
+}
+
+var logFileName = regexp.MustCompile(`^\d{8}T\d{6}\.\d{3}Z-([0-9a-f]{16})-(\d{12,19})\.jsonl$`)
+
+func nameLogFile(started time.Time, chain string, first uint64) string {
+	return fmt.Sprintf("%s-%s-%012d%s", started.Format("20060102T150405.000Z"), chain, first, logSuffix)
+}
+
+func parseLogFile(path string) (logFile, bool) {
+	parts := logFileName.FindStringSubmatch(filepath.Base(path))
+	if parts == nil {
+		return logFile{}, false
+	}
+	first, _ := strconv.ParseUint(parts[2], 10, 64) // at most 19 digits
+	return logFile{path, parts[1], first}, true
+}
+
+func listLogFiles(dir string) ([]logFile, error) {
+	entries, err := os.ReadDir(dir)
+	var files []logFile
+	for _, entry := range entries {
+		if file, ok := parseLogFile(filepath.Join(dir, entry.Name())); ok {
+			files = append(files, file)
+		}
+	}
+	return files, err
+}
+
+func randomID() string {
+	var id [chainLength / 2]byte
+	_, _ = rand.Read(id[:]) // never fails
+	return hex.EncodeToString(id[:])
+}
+
+// replaceFile leaves path with either its old content or the new, whatever happens.
+func replaceFile(path string, content []byte) error {
+	temporary, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+"-*")
+	if err != nil {
+		return err
+	}
+	_, err = temporary.Write(content)
+	if err = errors.Join(err, temporary.Sync(), temporary.Close()); err == nil {
+		err = os.Rename(temporary.Name(), path)
+	}
+	if err != nil {
+		_ = os.Remove(temporary.Name())
+		return err
+	}
+	return syncDir(filepath.Dir(path))
+}
+
+func syncDir(path string) error {
+	if runtime.GOOS == "windows" {
+		return nil // it cannot sync a folder
+	}
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}

@@ -1,0 +1,63 @@
+package audit
+
+import (
+	"bytes"
+	"slices"
+	"time"
+
+	"github.com/leasegate/leasegate/lease"
+)
+
+// Filter selects the records that meet all of its fields. The zero Filter selects
+// every record but the log's own, which must be asked for in Events.
+type Filter struct {
+	// Agent is the identity that was used, or the caller's own.
+	Agent    string
+	Consumer string
+	Service  string
+	// Lease is a fingerprint. It selects the lease's descendants too, and the revocation that ended it.
+	Lease  string
+	Events []Event
+	Since  time.Time
+}
+
+func (f *Filter) matches(r *Record) bool {
+	isAgent := func(name string) bool { return lease.Canonical(name) == lease.Canonical(f.Agent) }
+	return (f.Agent == "" || isAgent(r.Identity) || isAgent(r.Self)) &&
+		(f.Consumer == "" || r.Consumer == f.Consumer) &&
+		(f.Service == "" || r.Service == f.Service) &&
+		(f.Lease == "" || r.Lease == f.Lease || slices.Contains(r.Ancestry, f.Lease) || slices.Contains(r.Affected, f.Lease)) &&
+		(len(f.Events) == 0 && r.Event != Upkeep || slices.Contains(f.Events, r.Event))
+}
+
+// sieve returns a test that passes the body of every record that matches, and
+// spares most of the others from being decoded.
+func (f *Filter) sieve() func(body []byte) bool {
+	var needles, events [][]byte
+	for _, text := range []string{f.Agent, f.Consumer, f.Service, f.Lease} {
+		if text != "" && !lease.IsGUID(text) {
+			needles = append(needles, appendQuoted(nil, text))
+		}
+	}
+	for _, event := range f.Events {
+		events = append(events, appendBody(nil, &Record{Event: event}))
+	}
+	var guid, lowered []byte
+	if lease.IsGUID(f.Agent) {
+		guid = []byte(lease.Canonical(f.Agent))
+	}
+	return func(body []byte) bool {
+		if len(events) > 0 && !slices.ContainsFunc(events, func(event []byte) bool { return bytes.HasPrefix(body, event) }) ||
+			slices.ContainsFunc(needles, func(needle []byte) bool { return !bytes.Contains(body, needle) }) {
+			return false
+		}
+		if guid == nil {
+			return true
+		}
+		lowered = append(lowered[:0], body...)
+		for i := range lowered {
+			lowered[i] |= 0x20 // lowers letters, and leaves digits and dashes alone
+		}
+		return bytes.Contains(lowered, guid)
+	}
+}

@@ -1,0 +1,113 @@
+package audit
+
+import (
+	"bytes"
+	"encoding/json"
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/leasegate/leasegate/lease"
+)
+
+const (
+	maxTextBytes    = 1024
+	maxContextBytes = 8 << 10
+	ellipsis        = "…"
+
+	// shortestCapability is less than any that is issued, since most of one is nearly as good as all of it.
+	shortestCapability = 28
+	// longestCapability allows for every byte being percent-encoded.
+	longestCapability = 256
+)
+
+var capability = regexp.MustCompile(lease.IDPrefix + `[0-9a-f]{24,40}|` + lease.SessionPrefix + `[\w-]{24,64}`)
+
+// tidy makes anyone's text fit for the log: without capabilities, and at most
+// limit bytes and an ellipsis long.
+func tidy(text string, limit int) string {
+	if len(text) < shortestCapability {
+		return text
+	}
+	if len(text) <= limit {
+		return redact(text)
+	}
+	// Redacting comes first, or the cut could leave the beginning of a capability.
+	head := cut(text, limit+longestCapability)
+	return cut(redact(head), limit) + ellipsis
+}
+
+// cut shortens text to limit bytes without splitting a character.
+func cut(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	for back := 1; back < utf8.UTFMax && !utf8.RuneStart(text[limit]); back++ {
+		limit--
+	}
+	return text[:limit]
+}
+
+// redact replaces lease IDs and session tokens, percent-encoded ones too.
+func redact(text string) string {
+	plain := unescapeWords(text)
+	if !strings.Contains(plain, lease.IDPrefix) && !strings.Contains(plain, lease.SessionPrefix) || !capability.MatchString(plain) {
+		return text
+	}
+	return capability.ReplaceAllStringFunc(plain, func(found string) string {
+		if strings.HasPrefix(found, lease.SessionPrefix) {
+			return "[session]"
+		}
+		return "[lease " + lease.ID(found).String() + "]"
+	})
+}
+
+// unescapeWords undoes the percent-encoding of the characters that capabilities are made of.
+func unescapeWords(text string) string {
+	var plain []byte
+	copied := 0
+	for at := strings.IndexByte(text, '%'); at >= 0 && at+3 <= len(text); at++ {
+		if text[at] != '%' || !isHex(text[at+1]) || !isHex(text[at+2]) {
+			continue
+		}
+		if c, _ := strconv.ParseUint(text[at+1:at+3], 16, 8); isWord(byte(c)) {
+			plain = append(append(plain, text[copied:at]...), byte(c))
+			copied = at + 3
+		}
+	}
+	if plain == nil {
+		return text
+	}
+	return string(plain) + text[copied:]
+}
+
+func isHex(c byte) bool { return '0' <= c && c <= '9' || 'a' <= c|0x20 && c|0x20 <= 'f' }
+
+func isWord(c byte) bool { return isHex(c) || 'a' <= c|0x20 && c|0x20 <= 'z' || c == '-' || c == '_' }
+
+// appendContext writes a caller's JSON on one line, or as a clipped string if it is too long or not JSON.
+func appendContext(b []byte, context json.RawMessage) []byte {
+	text, ok := plainJSON(context)
+	if !ok || len(text) > maxContextBytes {
+		return appendQuoted(b, tidy(text, maxContextBytes))
+	}
+	return append(b, redact(text)...)
+}
+
+// plainJSON compacts JSON and undoes needless escapes, which could hide a capability.
+func plainJSON(raw []byte) (text string, ok bool) {
+	var compact bytes.Buffer
+	if json.Compact(&compact, raw) != nil {
+		return string(raw), false
+	}
+	if !bytes.Contains(raw, []byte(`\u`)) && utf8.Valid(raw) {
+		return compact.String(), true
+	}
+	var value any
+	decoder := json.NewDecoder(&compact)
+	decoder.UseNumber()
+	_ = decoder.Decode(&value) // Compact has checked it
+	plain, _ := json.Marshal(value)
+	return string(plain), true
+}
