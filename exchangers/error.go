@@ -1,6 +1,7 @@
 package exchangers
 
 import (
+	"errors"
 	"strings"
 	"time"
 )
@@ -29,6 +30,8 @@ type Error struct {
 	Step string
 	// Problem says what happened, as in "the provider answered 401 invalid_client".
 	Problem string
+	// Status is the HTTP status with which the provider refused, if it did.
+	Status int
 	// Hint says what usually mends it.
 	Hint string
 	// RetryAfter is the pause that the provider asked for.
@@ -39,4 +42,15 @@ type Error struct {
 
 func (e *Error) Error() string {
 	return strings.TrimPrefix(e.Step+": "+e.Problem, ": ")
+}
+
+// InStep names the step in which an [*Error] arose, and returns any other error as it is.
+func InStep(step string, err error) error {
+	var failure *Error
+	if !errors.As(err, &failure) {
+		return err
+	}
+	named := *failure // a copy, since callers who shared a mint share its error
+	named.Step = step
+	return &named
 }
