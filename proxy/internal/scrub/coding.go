@@ -2,6 +2,7 @@ package scrub
 
 import (
 	"bufio"
+	"errors"
 	"io"
 	"strings"
 
@@ -73,9 +74,22 @@ func inflate(source io.Reader) io.Reader {
 
 func unzstd(source io.Reader) io.Reader {
 	// Without concurrency a decoder starts no goroutine, and so needs no closing.
-	frames, err := zstd.NewReader(source, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow), zstd.WithDecoderLowmem(true))
+	frames, err := zstd.NewReader(loudSource{source}, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow), zstd.WithDecoderLowmem(true))
 	if err != nil {
 		return &chain{err: err}
 	}
 	return frames
 }
+
+// loudSource renames io.ErrUnexpectedEOF, which zstd takes for a clean end when it comes between frames.
+type loudSource struct{ io.Reader }
+
+func (s loudSource) Read(p []byte) (int, error) {
+	n, err := s.Reader.Read(p)
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		err = errCutShort
+	}
+	return n, err
+}
+
+var errCutShort = errors.New("the encoded body was cut short")

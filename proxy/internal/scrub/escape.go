@@ -15,19 +15,35 @@ const introducers = `%\&+`
 
 var isIntroducer = [256]bool{'%': true, '\\': true, '&': true, '+': true}
 
-// char is a byte, or the UTF-8 of a character that one escape stands for.
-type char struct {
-	bytes [utf8.UTFMax]byte
-	size  uint8 // zero for none
+// char is a byte, or, with the bit wide set, a character beyond ASCII that one escape stands for.
+type char int32
+
+const (
+	none char = -1
+	wide char = 1 << 24
+)
+
+func runeChar(r rune) char {
+	switch {
+	case !utf8.ValidRune(r):
+		return none
+	case r < utf8.RuneSelf:
+		return char(r)
+	}
+	return char(r) | wide
 }
 
-func byteChar(b byte) char { return char{bytes: [utf8.UTFMax]byte{b}, size: 1} }
-
-func runeChar(r rune) (c char) {
-	if utf8.ValidRune(r) {
-		c.size = uint8(utf8.EncodeRune(c.bytes[:], r))
+func (c char) appendTo(b []byte) []byte {
+	if c < wide {
+		return append(b, byte(c))
 	}
-	return c
+	return utf8.AppendRune(b, rune(c&^wide))
+}
+
+// lead returns the first byte.
+func (c char) lead() byte {
+	var buffer [utf8.UTFMax]byte
+	return c.appendTo(buffer[:0])[0]
 }
 
 // unescaper reads text through layers of URL, JSON and HTML escapes.
@@ -43,35 +59,42 @@ type unescaper struct {
 func (u *unescaper) next(layers int) char {
 	if u.pos == len(u.text) {
 		u.starved = true
-		return char{}
+		return none
 	}
 	if b := u.text[u.pos]; layers == 0 || !isIntroducer[b] {
 		u.pos++
-		return byteChar(b)
+		return char(b)
 	}
 	c := u.next(layers - 1)
 	after := u.pos
-	var decoded char
-	switch c.bytes[0] {
+	decoded := none
+	switch c {
 	case '%':
 		if value := u.hex(2, layers-1); value >= 0 {
-			decoded = byteChar(byte(value))
+			decoded = char(value)
 		}
 	case '\\':
 		decoded = u.backslash(layers - 1)
 	case '&':
 		decoded = u.entity(layers - 1)
 	case '+':
-		decoded = byteChar(' ')
+		decoded = ' '
 	}
-	if decoded.size == 0 {
+	if decoded == none {
 		u.pos = after
 		return c
 	}
 	return decoded
 }
 
-func (u *unescaper) nextByte(layers int) byte { return u.next(layers).bytes[0] }
+// nextByte reads a character of an escape. All of those are ASCII.
+func (u *unescaper) nextByte(layers int) byte {
+	if u.pos < len(u.text) && !isIntroducer[u.text[u.pos]] {
+		u.pos++
+		return u.text[u.pos-1]
+	}
+	return byte(min(u.next(layers), 0xff))
+}
 
 // hex reads so many digits, or returns a negative number.
 func (u *unescaper) hex(digits, layers int) (value rune) {
@@ -102,10 +125,10 @@ var shortEscapes = [256]byte{
 func (u *unescaper) backslash(layers int) char {
 	c := u.nextByte(layers)
 	if b := shortEscapes[c]; b != 0 {
-		return byteChar(b)
+		return char(b)
 	}
 	if c != 'u' {
-		return char{}
+		return none
 	}
 	r := u.hex(4, layers)
 	if utf16.IsSurrogate(r) && u.nextByte(layers) == '\\' && u.nextByte(layers) == 'u' {
@@ -131,7 +154,7 @@ func (u *unescaper) entity(layers int) char {
 	for c := u.nextByte(layers); c != ';'; c = u.nextByte(layers) {
 		c = lower(c)
 		if len(name) == maxEntityName || c != '#' && (c < 'a' || c > 'z') && (c < '0' || c > '9') {
-			return char{}
+			return none
 		}
 		name = append(name, c)
 	}
@@ -142,9 +165,9 @@ func (u *unescaper) entity(layers int) char {
 		return numbered(digits, 10)
 	}
 	if b, ok := namedEntities[string(name)]; ok {
-		return byteChar(b)
+		return char(b)
 	}
-	return char{}
+	return none
 }
 
 func numbered(digits string, base rune) char {
@@ -152,12 +175,12 @@ func numbered(digits string, base rune) char {
 	for i := range len(digits) {
 		d := digit(digits[i])
 		if d < 0 || d >= base {
-			return char{}
+			return none
 		}
 		r = r*base + d
 	}
 	if r == 0 {
-		return char{}
+		return none
 	}
 	return runeChar(r)
 }

@@ -29,12 +29,14 @@ type form struct {
 	// with whatever came before it. Such characters are not part of the form.
 	skip  uint8
 	first byte
+	// repeats is set if the secret's opening comes again within it.
+	repeats bool
 }
 
 func appendForms(forms []form, text string) []form {
-	value := secret.New(text)
+	value, repeats := secret.New(text), repeatsItself(text)
 	add := func(e encoding, skip, length int) {
-		f := form{secret: value, encoding: e, skip: uint8(skip), length: int32(length)}
+		f := form{secret: value, encoding: e, skip: uint8(skip), length: int32(length), repeats: repeats}
 		f.first = f.at(0)
 		forms = append(forms, f)
 	}

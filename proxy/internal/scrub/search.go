@@ -1,5 +1,10 @@
 package scrub
 
+import (
+	"slices"
+	"unicode/utf8"
+)
+
 // search finds a set's secrets in one text: the leftmost match, the longest
 // there, and then on from its end.
 type search struct {
@@ -12,6 +17,9 @@ type search struct {
 	starved bool
 	// forks are the places where the current attempt has already had a choice.
 	forks map[progress]bool
+	// reached is how far the current attempt got.
+	reached  progress
+	overlaps map[*form]*overlap
 }
 
 // progress says that a form's first chars characters end at text[pos].
@@ -23,23 +31,10 @@ func (s *search) run(found func(start, end int)) (count, settled int) {
 	if len(s.set.forms) == 0 || s.complete && len(text) < s.set.shortest {
 		return 0, len(text)
 	}
-	gram := filter.nextGram(text, 0)
-	var escapes [len(introducers)]int
-	for i := range len(filter.introducers) {
-		escapes[i] = filter.nextEscape(text, 0, introducers[i])
-	}
+	var ahead lookahead
 	for pos := 0; pos < len(text); {
-		// A match begins no more than a window before a clue. So does the start of one that is cut short.
-		if gram < pos {
-			gram = filter.nextGram(text, pos)
-		}
-		clue := gram
-		for i := range len(filter.introducers) {
-			if escapes[i] < pos {
-				escapes[i] = filter.nextEscape(text, pos, introducers[i])
-			}
-			clue = min(clue, escapes[i])
-		}
+		// A match begins less than a window before a clue. So does one that the end of the text cuts short.
+		clue := filter.nextClue(text, pos, &ahead)
 		if clue == len(text) && s.complete {
 			break
 		}
@@ -63,10 +58,20 @@ func (s *search) run(found func(start, end int)) (count, settled int) {
 
 // longest returns the end of the longest match that begins at start, or zero.
 func (s *search) longest(start int) (end int) {
-	c := s.text[start]
+	var leads [maxLayers + 1]byte
+	for layers := range leads {
+		u := unescaper{text: s.text, pos: start}
+		leads[layers] = lower(u.next(layers).lead())
+		s.starved = s.starved || u.starved
+	}
 	for i := range s.set.forms {
-		if f := &s.set.forms[i]; isIntroducer[c] || lower(c) == lower(f.first) {
-			s.forks = nil
+		f := &s.set.forms[i]
+		if !slices.Contains(leads[:], lower(f.first)) {
+			continue
+		}
+		if s.forks = nil; f.repeats && !s.anyCase {
+			end = max(end, s.followRepeating(f, start))
+		} else {
 			end = max(end, s.follow(f, progress{0, start}))
 		}
 	}
@@ -76,7 +81,7 @@ func (s *search) longest(start int) (end int) {
 // follow returns the furthest end of the rest of a form, or zero.
 func (s *search) follow(f *form, p progress) (end int) {
 	for p.chars < int(f.length) {
-		if p.pos == len(s.text) {
+		if s.reached = p; p.pos == len(s.text) {
 			s.starved = true
 			return end
 		}
@@ -105,12 +110,12 @@ func (s *search) follow(f *form, p progress) (end int) {
 func (s *search) readings(f *form, p progress) (ways [maxLayers + 1]progress, n int) {
 	for layers := range maxLayers + 1 {
 		u := unescaper{text: s.text, pos: p.pos}
-		c := u.next(layers)
+		c := u.next(layers).appendTo(make([]byte, 0, utf8.UTFMax))
 		s.starved = s.starved || u.starved
-		way := progress{p.chars + int(c.size), u.pos}
+		way := progress{p.chars + len(c), u.pos}
 		matches := way.chars <= int(f.length) && (n == 0 || way != ways[n-1])
-		for i := 0; matches && i < int(c.size); i++ {
-			matches = s.same(f, c.bytes[i], f.at(p.chars+i))
+		for i := 0; matches && i < len(c); i++ {
+			matches = s.same(f, c[i], f.at(p.chars+i))
 		}
 		if matches {
 			ways[n] = way
