@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -26,6 +27,9 @@ var (
 	errUnknownKey   = fmt.Errorf("%w: the issuer has no key with the token's ID and algorithm", ErrUnauthenticated)
 	errBadSignature = fmt.Errorf("%w: the token's signature is wrong", ErrUnauthenticated)
 )
+
+// signingUses are the values of "use" on keys that sign JWTs. The last is a SPIFFE bundle's.
+var signingUses = []string{"", "sig", "jwt-svid"}
 
 // keySet follows an issuer's keys, with one fetch at a time.
 type keySet struct {
@@ -181,7 +185,7 @@ func parseKeys(document []byte) ([]jose.JSONWebKey, error) {
 	var keys []jose.JSONWebKey
 	for _, text := range set.Keys {
 		var key jose.JSONWebKey
-		if key.UnmarshalJSON(text) != nil || !key.IsPublic() || key.Use != "" && key.Use != "sig" {
+		if key.UnmarshalJSON(text) != nil || !key.IsPublic() || !slices.Contains(signingUses, key.Use) {
 			continue
 		}
 		if public, ok := key.Key.(*rsa.PublicKey); !ok || public.N.BitLen() >= minRSABits {

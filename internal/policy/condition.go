@@ -4,14 +4,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"math"
-	"slices"
 	"strings"
 	"sync"
 
 	"cel.dev/cel-go/cel"
-	"cel.dev/cel-go/common/ast"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/ext"
@@ -105,14 +102,7 @@ func (c conditions) compile(text string) (*condition, error) {
 	if err != nil {
 		return nil, err
 	}
-	parsed, issues := env.Parse(text)
-	if issues.Err() != nil {
-		return nil, firstIssue(issues)
-	}
-	if err := checkFields(parsed); err != nil {
-		return nil, err
-	}
-	checked, issues := env.Check(parsed)
+	checked, issues := env.Compile(text)
 	if issues.Err() != nil {
 		return nil, firstIssue(issues)
 	}
@@ -134,27 +124,6 @@ func firstIssue(issues *cel.Issues) error {
 		return fmt.Errorf("%s, at column %d", message, column+1)
 	}
 	return errors.New(message)
-}
-
-// checkFields names a misspelt field, where CEL would blame request or caller itself.
-func checkFields(parsed *cel.Ast) error {
-	for _, expr := range ast.MatchDescendants(ast.NavigateAST(parsed.NativeRep()), ast.KindMatcher(ast.SelectKind)) {
-		owner, field := expr.AsSelect().Operand().AsIdent(), expr.AsSelect().FieldName()
-		var fields []string
-		for _, name := range slices.Sorted(maps.Keys(variables)) {
-			if field, ok := strings.CutPrefix(name, owner+"."); ok {
-				fields = append(fields, field)
-			}
-		}
-		switch {
-		case fields == nil:
-		case !slices.Contains(fields, field):
-			return fmt.Errorf("%s has no field %q; it has %s", owner, field, strings.Join(fields, ", "))
-		case expr.AsSelect().IsTestOnly():
-			return fmt.Errorf("%s.%s is always there, so has() cannot test it; compare it with an empty value", owner, field)
-		}
-	}
-	return nil
 }
 
 func (c *condition) eval(f *facts) (bool, error) {

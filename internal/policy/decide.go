@@ -40,8 +40,13 @@ func (p *Policy) decide(t *trial, candidates []*rule) Decision {
 		}
 	}
 
+	asked := t.Scopes
 	decision := t.allow(allows)
 	allowed := decision.Effect == Allow
+	if !allowed {
+		// Nothing is given, so a tripwire sees only what the caller spelled out.
+		t.Scopes = asked
+	}
 	for _, r := range restrictions {
 		holds, err := t.holds(r)
 		switch {

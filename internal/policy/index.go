@@ -25,8 +25,9 @@ func (p *Policy) candidates(req *Request) []*rule {
 
 type consumerIndex struct {
 	services patternIndex[serviceIndex]
-	// allows holds the allow rules of every service.
+	// allows holds the allow rules of every service, for who may be named at all.
 	allows identityIndex
+	seen   seenTerms
 }
 
 func (c *consumerIndex) add(r *rule) {
@@ -37,7 +38,7 @@ func (c *consumerIndex) add(r *rule) {
 	for _, service := range services {
 		c.services.at(service).add(r, service)
 	}
-	if r.Effect == Allow {
+	if r.Effect == Allow && c.seen.first(fmt.Sprintf("%q %q", r.Identities, r.When)) {
 		c.allows.add(r)
 	}
 }
@@ -49,18 +50,26 @@ type serviceIndex struct {
 	// unnamed holds the allow rules for requests that name no identity. Rules that
 	// differ only in their identities are the same to those, so the first stands for all.
 	unnamed []*rule
-	seen    map[string]bool
+	seen    seenTerms
+}
+
+// seenTerms keeps a rule out of a list that already has one to the same effect.
+type seenTerms map[string]bool
+
+func (s *seenTerms) first(terms string) bool {
+	if *s == nil {
+		*s = seenTerms{}
+	}
+	seen := (*s)[terms]
+	(*s)[terms] = true
+	return !seen
 }
 
 func (s *serviceIndex) add(r *rule, service lease.Pattern) {
 	switch {
 	case r.Effect == Allow:
 		s.allows.add(r)
-		if s.seen == nil {
-			s.seen = map[string]bool{}
-		}
-		if terms := fmt.Sprintf("%q %q %q %q", service, r.Scopes, r.MaxClassification, r.When); !s.seen[terms] {
-			s.seen[terms] = true
+		if s.seen.first(fmt.Sprintf("%q %q %q %q", service, r.Scopes, r.MaxClassification, r.When)) {
 			s.unnamed = append(s.unnamed, r)
 		}
 	case r.Identities == nil:
