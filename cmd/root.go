@@ -49,6 +49,9 @@ type app struct {
 
 func (a *app) rootCommand() *cobra.Command {
 	root := group("leasegate", "Give agents leases and proxy URLs, never secrets",
+		a.useCommand(),
+		a.execCommand(),
+		a.agentCommand(),
 		a.versionCommand(),
 	)
 	root.SilenceErrors, root.SilenceUsage = true, true

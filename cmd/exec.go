@@ -1,0 +1,130 @@
+package cmd
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/leasegate/leasegate/crp"
+)
+
+func (a *app) execCommand() *cobra.Command {
+	var asked leaseFlags
+	return asked.register(&cobra.Command{
+		Use:   "exec SERVICE [flags] -- COMMAND [ARG...]",
+		Short: "Run a command with a lease in its environment",
+		Long: "Run a command with a lease in its environment, renew the lease while it runs, and release it at the end.\n\n" +
+			"The command gets LEASEGATE_BASE_URL, LEASEGATE_SESSION_TOKEN and LEASEGATE_LEASE_ID, and the same in the\n" +
+			"variables that the service's `env` names for its SDK. It does not get the caller's token, nor any variable\n" +
+			"that the configuration refers to as a secret. Signals go to it, and its exit status is passed on.",
+		Example: "  leasegate exec anthropic.com/api -- python agent.py\n" +
+			"  leasegate exec crm.example.com/api --identity agent-1 -- sh -c 'curl \"$LEASEGATE_BASE_URL/contacts\"'",
+		RunE: func(command *cobra.Command, args []string) error {
+			dash := command.ArgsLenAtDash()
+			if dash != 1 || len(args) == dash {
+				return usagef("give one service, then -- and the command to run")
+			}
+			return a.execute(command.Context(), &asked, args[:dash], args[dash:], handleVariables)
+		},
+	})
+}
+
+// execute runs argv with a lease on each service. What expose returns, as
+// NAME=VALUE, is how the command learns of them.
+func (a *app) execute(ctx context.Context, asked *leaseFlags, services, argv []string, expose func([]crp.Handle) ([]string, error)) error {
+	child := exec.CommandContext(ctx, argv[0], argv[1:]...)
+	if child.Err != nil {
+		return child.Err
+	}
+	inherited, err := a.environmentWithoutSecrets()
+	if err != nil {
+		return err
+	}
+	client, params, err := a.prepareUse(asked)
+	if err != nil {
+		return err
+	}
+	var handles []crp.Handle
+	for _, params.Service = range services {
+		held, err := client.Hold(ctx, params)
+		if err != nil {
+			return advise(err)
+		}
+		defer a.watchLease(held)()
+		handles = append(handles, held.Handle)
+	}
+	added, err := expose(handles)
+	if err != nil {
+		return err
+	}
+	child.Env = append(inherited, added...)
+	return a.runChild(child)
+}
+
+// watchLease warns if the lease ends early, and returns the function that releases it.
+// The command runs on without it, so that it can wind up in its own way.
+func (a *app) watchLease(held *crp.Held) (release func()) {
+	warn := func(err error) {
+		fmt.Fprintln(a.stderr, "leasegate:", printable(held.Handle.Service+": "+err.Error()))
+	}
+	finished, released := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(released)
+		select {
+		case <-held.Done():
+			warn(held.Err())
+		case <-finished:
+		}
+		if err := held.Close(); err != nil {
+			warn(fmt.Errorf("the lease is left to expire, as releasing it failed: %w", err))
+		}
+	}()
+	return func() {
+		close(finished)
+		<-released
+	}
+}
+
+// runChild stands in for the child: it passes signals down, and the exit status up.
+func (a *app) runChild(child *exec.Cmd) error {
+	child.Stdin, child.Stdout, child.Stderr = a.stdin, a.stdout, a.stderr
+	signals := make(chan os.Signal, len(relayedSignals))
+	for _, relayed := range relayedSignals {
+		// Catching an ignored signal would undo nohup for the child.
+		if !signal.Ignored(relayed) {
+			signal.Notify(signals, relayed)
+		}
+	}
+	defer signal.Stop(signals)
+	if err := child.Start(); err != nil {
+		return err
+	}
+	exited := make(chan error)
+	go func() { exited <- child.Wait() }()
+	for {
+		select {
+		case received := <-signals:
+			if !sentByTerminal(received, a.stdin) {
+				_ = child.Process.Signal(received) // fails only once the child has exited
+			}
+		case err := <-exited:
+			if child.ProcessState == nil || child.ProcessState.Success() {
+				return err
+			}
+			return statusOf(child.ProcessState)
+		}
+	}
+}
+
+// statusOf reports death by a signal as a shell does.
+func statusOf(state *os.ProcessState) exitStatus {
+	if status := state.Sys().(syscall.WaitStatus); status.Signaled() {
+		return exitStatus(128 + int(status.Signal()))
+	}
+	return exitStatus(state.ExitCode())
+}
