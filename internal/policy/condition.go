@@ -7,6 +7,7 @@ import (
 	"math"
 	"strings"
 	"sync"
+	_ "time/tzdata" // conditions name time zones, also in an image that has no zone files
 
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/types"

@@ -49,7 +49,7 @@ func randomRequest(r *rand.Rand) request {
 		Caller: lease.Caller{Consumer: "pods", Subject: self}, Self: self,
 		Identity:       pick(r, "", "", "me", "you", "self", strings.ToUpper(guid)),
 		Agent:          pick(r, nil, map[string]string{"team": "a"}, map[string]string{"team": "b"}),
-		Service:        pick(r, "crm", "mail", "cal"),
+		Service:        pick(r, "crm", "CRM", "mail", "cal"),
 		Classification: pick(r, crp.Public, crp.Confidential),
 		Offered:        pick(r, nil, readWrite, []string{"admin", "read", "write"}),
 		Scopes:         pick(r, nil, some(r, 2, "read", "write", "admin")),
