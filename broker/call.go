@@ -1,8 +1,6 @@
 package broker
 
 import (
-	"time"
-
 	"github.com/leasegate/leasegate/internal/config"
 	"github.com/leasegate/leasegate/lease"
 )
@@ -58,16 +56,3 @@ type Outcome struct {
 	// Unsent says that nothing reached the upstream, so the use is given back.
 	Unsent bool
 }
-
-// Refusal is why a call was not admitted. All of it may be shown to the caller.
-type Refusal struct {
-	// Status is the HTTP status, and Code a stable name for the cause.
-	Status     int
-	Code       string
-	Detail     string
-	RetryAfter time.Duration
-	// Claims is a challenge that only the user's own client can answer, as JSON.
-	Claims string
-}
-
-func (r *Refusal) Error() string { return r.Code + ": " + r.Detail }

@@ -57,6 +57,15 @@ func (id ID) MarshalText() ([]byte, error) { return []byte(id.String()), nil }
 // Key is the SHA-256 of a lease's ID. It names the lease without granting it.
 type Key [sha256.Size]byte
 
+// ParseKey is the reverse of [Key.String].
+func ParseKey(text string) (Key, bool) {
+	raw, err := hex.DecodeString(text)
+	if err != nil || len(raw) != len(Key{}) {
+		return Key{}, false
+	}
+	return Key(raw), true
+}
+
 // IsZero reports whether k names no lease.
 func (k Key) IsZero() bool { return k == Key{} }
 

@@ -25,6 +25,8 @@ import (
 
 const (
 	formatVersion = 1
+	// lastVersion bounds what a later release may write. Any other first byte is damage.
+	lastVersion = 8
 
 	keyBytes    = 32
 	idBytes     = 4
@@ -111,7 +113,7 @@ func (r *Keyring) Seal(name string, plain []byte) []byte {
 
 // Open decrypts the record that was found under name.
 func (r *Keyring) Open(name string, sealed []byte) ([]byte, error) {
-	if len(sealed) < headerBytes {
+	if len(sealed) < headerBytes || sealed[0] < formatVersion || sealed[0] > lastVersion {
 		return nil, ErrForged
 	}
 	if sealed[0] != formatVersion {

@@ -1,0 +1,102 @@
+package broker
+
+import (
+	"context"
+	"hash/maphash"
+	"sync"
+	"time"
+
+	"github.com/maypok86/otter/v2"
+
+	"github.com/leasegate/leasegate/lease"
+)
+
+const (
+	leaseCacheBytes  = 64 << 20
+	tokenCacheBytes  = 96 << 20
+	recordCacheBytes = 32 << 20
+	// entryOverhead is roughly what an entry costs beyond its own text.
+	entryOverhead = 320
+)
+
+// cache is a local copy of part of the store that is never behind a change that
+// has been published. Absence is not cached, so creating something needs no
+// publishing. Values are shared, and must not be changed.
+type cache[K comparable, V any] struct {
+	fleet   lease.Fleet
+	fetch   func(context.Context, K) (*V, error)
+	entries *otter.Cache[K, *V]
+
+	seed maphash.Seed
+	// drops counts invalidations by stripe, so that a read which one overtook is not kept.
+	drops [256]struct {
+		sync.Mutex
+		count uint64
+	}
+}
+
+func newCache[K comparable, V any](
+	fleet lease.Fleet, maxBytes uint64, maxAge time.Duration, fetch func(context.Context, K) (*V, error), size func(*V) int,
+) *cache[K, V] {
+	return &cache[K, V]{fleet: fleet, fetch: fetch, seed: maphash.MakeSeed(), entries: otter.Must(&otter.Options[K, *V]{
+		MaximumWeight:    maxBytes,
+		Weigher:          func(_ K, value *V) uint32 { return uint32(size(value) + entryOverhead) },
+		ExpiryCalculator: otter.ExpiryWriting[K, *V](maxAge),
+	})}
+}
+
+func newRecordCache[V any](b *Broker, size func(*V) int) *cache[string, V] {
+	fetch := func(ctx context.Context, name string) (*V, error) { return read[V](ctx, b, name) }
+	return newCache(b.store, recordCacheBytes, lease.Grace, fetch, size)
+}
+
+// get returns the value, or nil if the store has none.
+func (c *cache[K, V]) get(ctx context.Context, key K) (*V, error) {
+	if c.fleet.Fresh() {
+		if value, ok := c.entries.GetIfPresent(key); ok {
+			return value, nil
+		}
+	}
+	return c.reload(ctx, key)
+}
+
+// reload is get, from the store.
+func (c *cache[K, V]) reload(ctx context.Context, key K) (*V, error) {
+	stripe := &c.drops[c.stripe(key)]
+	stripe.Lock()
+	before := stripe.count
+	stripe.Unlock()
+
+	value, err := c.fetch(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+
+	stripe.Lock()
+	defer stripe.Unlock()
+	if value == nil {
+		c.entries.Invalidate(key)
+	} else if stripe.count == before {
+		c.entries.Set(key, value)
+	}
+	return value, nil
+}
+
+func (c *cache[K, V]) drop(key K) {
+	stripe := &c.drops[c.stripe(key)]
+	stripe.Lock()
+	defer stripe.Unlock()
+	stripe.count++
+	c.entries.Invalidate(key)
+}
+
+func (c *cache[K, V]) clear() {
+	for i := range c.drops {
+		c.drops[i].Lock()
+		c.drops[i].count++
+		c.drops[i].Unlock()
+	}
+	c.entries.InvalidateAll()
+}
+
+func (c *cache[K, V]) stripe(key K) uint8 { return uint8(maphash.Comparable(c.seed, key)) }

@@ -1,0 +1,126 @@
+package broker
+
+import (
+	"context"
+	"time"
+
+	"github.com/leasegate/leasegate/internal/audit"
+	"github.com/leasegate/leasegate/lease"
+)
+
+// Quarantine keeps an agent from holding any lease until an operator releases it.
+type Quarantine struct {
+	Agent  string    `json:"agent" cbor:"1,keyasint"`
+	Since  time.Time `json:"since" cbor:"2,keyasint"`
+	Reason string    `json:"reason,omitempty" cbor:"3,keyasint,omitempty"`
+	// Operator or Grant says who or what imposed it.
+	Operator string `json:"operator,omitempty" cbor:"4,keyasint,omitempty"`
+	Grant    string `json:"grant,omitempty" cbor:"5,keyasint,omitempty"`
+}
+
+// agentName checks a name that came from outside, and returns its one spelling.
+func agentName(name string) (string, error) {
+	if name == "" {
+		return "", invalid("the agent's name is empty")
+	}
+	if err := lease.CheckIdentity(name); err != nil {
+		return "", invalid("the agent's name %v", err)
+	}
+	return lease.Canonical(name), nil
+}
+
+// Quarantine ends an agent's leases on every replica, and refuses it new ones. It
+// returns the fingerprints of those that ended.
+func (b *Broker) Quarantine(ctx context.Context, operator, agent, reason string) ([]string, error) {
+	agent, err := agentName(agent)
+	if err != nil {
+		return nil, err
+	}
+	if len(reason) > maxDetailBytes {
+		return nil, invalid("reason: is longer than %d bytes", maxDetailBytes)
+	}
+	return b.quarantine(ctx, agent, Quarantine{Operator: operator, Reason: reason})
+}
+
+func (b *Broker) quarantine(ctx context.Context, agent string, q Quarantine) ([]string, error) {
+	q.Agent, q.Since = agent, b.now()
+	record := &audit.Record{Event: audit.Quarantine, Party: &audit.Party{Identity: agent, Operator: q.Operator}, Decision: "quarantined", Grant: q.Grant, Reason: q.Reason}
+	_, err := b.amendBar(ctx, agent, func(s *standing) error {
+		if s.Bar.Quarantine == nil {
+			s.Bar.Quarantine = &q
+		}
+		s.Generation = newGeneration()
+		s.Bar.touch(q.Since)
+		return nil
+	})
+	return b.cleanUp(ctx, LeaseFilter{Agent: agent}, record, err)
+}
+
+// cleanUp follows a change of standing that ended leases: it frees them and their
+// tokens, and audits the change, also one that could not be confirmed.
+func (b *Broker) cleanUp(ctx context.Context, filter LeaseFilter, record *audit.Record, changing error) ([]string, error) {
+	if changing != nil {
+		record.Detail = Refuse(changing).Detail
+	} else if record.Affected = b.sweep(ctx, filter); filter.Agent != "" {
+		changing = b.tokens.drop(context.WithoutCancel(ctx), filter.Agent)
+	}
+	b.record(record)
+	return record.Affected, changing
+}
+
+// ReleaseQuarantine lets an agent have new leases. Those that it had stay revoked.
+func (b *Broker) ReleaseQuarantine(ctx context.Context, operator, agent string) error {
+	agent, err := agentName(agent)
+	if err != nil {
+		return err
+	}
+	s, err := b.agentStanding(ctx, agent)
+	if err != nil {
+		return err
+	}
+	if s == nil || s.Bar.Quarantine == nil {
+		return notFound("quarantine")
+	}
+	if b.audit.Write(&audit.Record{Event: audit.Quarantine, Party: &audit.Party{Identity: agent, Operator: operator}, Decision: "released"}) != nil {
+		return errAudit
+	}
+	s, err = b.amendBar(ctx, agent, func(s *standing) error {
+		s.Bar.Quarantine = nil
+		s.Bar.touch(b.now())
+		return nil
+	})
+	if err == nil && s.Bar.refusal(b.now()) == nil {
+		err = b.store.Strike(ctx, barRoll, agent)
+	}
+	return err
+}
+
+// Quarantines returns the quarantines in force, by agent.
+func (b *Broker) Quarantines(ctx context.Context) ([]Quarantine, error) {
+	found := []Quarantine{}
+	for agents, err := range b.pages(ctx, barRoll) {
+		if err != nil {
+			return nil, err
+		}
+		for _, agent := range agents {
+			if b.bars.onlyRetired(agent) {
+				continue // there can be a great many of those
+			}
+			s, err := b.agentStanding(ctx, agent)
+			if err != nil {
+				return nil, err
+			}
+			if s != nil && s.Bar.Quarantine != nil {
+				found = append(found, *s.Bar.Quarantine)
+			}
+		}
+	}
+	return found, nil
+}
+
+func (c *barCopies) onlyRetired(agent string) bool {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	copied, ok := c.copies[agent]
+	return ok && copied.Quarantine == nil
+}
