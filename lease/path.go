@@ -1,6 +1,7 @@
 package lease
 
 import (
+	"encoding/hex"
 	"errors"
 	"net/url"
 	"regexp"
@@ -17,14 +18,16 @@ var ErrAmbiguousPath = errors.New("the path has a dot segment or is otherwise am
 // maxDecodings is how many layers of percent-encoding a path may have.
 const maxDecodings = 3
 
-// Path is a request path as two kinds of server read it. A route must allow
-// both readings, so no spelling slips between the gateway and the upstream.
-type Path struct {
-	// strict splits at slashes, then decodes each segment once.
-	strict []string
-	// loose decodes all it can first, splits at backslashes too, and drops
-	// matrix parameters and empty segments.
-	loose []string
+// Path is a request path that no server resolves upwards.
+type Path struct{ segments []segment }
+
+// segment is what lies between two slashes.
+type segment struct {
+	text string // decoded once
+	// single is set if every server reads it as exactly one segment. Some split
+	// it at an encoded slash or a backslash, and some drop it if it is empty but
+	// for matrix parameters.
+	single bool
 }
 
 // ParsePath reads a path as it is written on the wire. An empty one is "/".
@@ -33,66 +36,71 @@ func ParsePath(escaped string) (Path, error) {
 	if !rooted && escaped != "" || strings.HasPrefix(rest, "/") {
 		return Path{}, ErrAmbiguousPath
 	}
-	path := Path{strict: strings.Split(rest, "/")}
-	if !slices.ContainsFunc(path.strict, hasTwoReadings) {
-		path.loose = path.strict
-		return path, nil
-	}
-	for i, segment := range path.strict {
-		decoded, err := url.PathUnescape(segment)
-		if err != nil || strings.ContainsAny(segment, "?#") {
+	segments := make([]segment, 0, strings.Count(rest, "/")+1)
+	for written := range strings.SplitSeq(rest, "/") {
+		parsed, ok := parseSegment(written)
+		if !ok {
 			return Path{}, ErrAmbiguousPath
 		}
-		path.strict[i] = decoded
-		if path.loose, err = appendLoose(path.loose, decoded); err != nil {
-			return Path{}, err
-		}
+		segments = append(segments, parsed)
 	}
-	return path, nil
+	return Path{segments}, nil
 }
 
-func hasTwoReadings(segment string) bool {
-	return segment == "" || segment[0] == '.' || strings.ContainsFunc(segment, func(r rune) bool {
+func parseSegment(written string) (parsed segment, ok bool) {
+	if isPlain(written) {
+		return segment{text: written, single: true}, true
+	}
+	text, err := url.PathUnescape(written)
+	if err != nil || strings.ContainsAny(written, "?#") {
+		return segment{}, false
+	}
+	lax, ok := decodeFully(text)
+	if !ok {
+		return segment{}, false
+	}
+	for part := range strings.FieldsFuncSeq(lax, isSeparator) {
+		if isDotSegment(part) {
+			return segment{}, false
+		}
+	}
+	return segment{text: text, single: lax != "" && lax[0] != ';' && !strings.ContainsFunc(lax, isSeparator)}, true
+}
+
+func isPlain(written string) bool {
+	return written != "" && written[0] != '.' && !strings.ContainsFunc(written, func(r rune) bool {
 		return r <= ' ' || r > '~' || r == '%' || r == '\\' || r == ';' || r == '?' || r == '#'
 	})
 }
 
-var percentEscape = regexp.MustCompile(`%[[:xdigit:]]{2}`)
+func isSeparator(r rune) bool { return r == '/' || r == '\\' }
+
+// percentEscape includes the %u00XX that IIS decodes.
+var percentEscape = regexp.MustCompile(`%(?:[uU]00)?[[:xdigit:]]{2}`)
 
 // overlongPrefixes begin the invalid UTF-8 that lax decoders read as ASCII.
 var overlongPrefixes = []string{"\xc0", "\xc1", "\xe0\x80", "\xe0\x81", "\xf0\x80"}
 
-func appendLoose(segments []string, segment string) ([]string, error) {
-	segment = norm.NFKC.String(segment)
-	for decodings := 1; percentEscape.MatchString(segment); decodings++ {
+// decodeFully returns what the laxest chain of servers would make of a segment that has been decoded once.
+func decodeFully(text string) (lax string, ok bool) {
+	lax = norm.NFKC.String(text)
+	for decodings := 1; percentEscape.MatchString(lax); decodings++ {
 		if decodings == maxDecodings {
-			return nil, ErrAmbiguousPath
+			return "", false
 		}
-		segment = norm.NFKC.String(percentEscape.ReplaceAllStringFunc(segment, func(escape string) string {
-			decoded, _ := url.PathUnescape(escape) // the pattern admits only valid escapes
-			return decoded
+		lax = norm.NFKC.String(percentEscape.ReplaceAllStringFunc(lax, func(escape string) string {
+			decoded, _ := hex.DecodeString(escape[len(escape)-2:]) // the pattern ends in two hex digits
+			return string(decoded)
 		}))
 	}
-	overlong := slices.ContainsFunc(overlongPrefixes, func(p string) bool { return strings.Contains(segment, p) })
-	if overlong || strings.ContainsFunc(segment, unicode.IsControl) {
-		return nil, ErrAmbiguousPath
-	}
-	for part := range strings.FieldsFuncSeq(segment, func(r rune) bool { return r == '/' || r == '\\' }) {
-		part, _, _ = strings.Cut(part, ";")
-		if isDotSegment(part) {
-			return nil, ErrAmbiguousPath
-		}
-		if part != "" {
-			segments = append(segments, part)
-		}
-	}
-	return segments, nil
+	overlong := slices.ContainsFunc(overlongPrefixes, func(p string) bool { return strings.Contains(lax, p) })
+	return lax, !overlong && !strings.ContainsFunc(lax, unicode.IsControl)
 }
 
-func isDotSegment(segment string) bool {
-	if end := strings.IndexAny(segment, "?#"); end >= 0 {
-		segment = segment[:end]
+func isDotSegment(part string) bool {
+	if end := strings.IndexAny(part, ";?#"); end >= 0 {
+		part = part[:end]
 	}
-	segment = strings.TrimSpace(segment)
-	return segment == "." || segment == ".."
+	part = strings.TrimSpace(part)
+	return part == "." || part == ".."
 }

@@ -17,7 +17,8 @@ const (
 
 // Route is a method and a path pattern, as in "GET /contacts/**". In the path
 // * is one segment and ** any number of them, none included. The method may be
-// * or left out.
+// * or left out. A segment that some server would split or drop, such as a%2Fb,
+// is matched only by ** or by naming it.
 type Route struct {
 	text   string
 	method string
@@ -40,8 +41,8 @@ func ParseRoute(text string) (Route, error) {
 	if err != nil {
 		return Route{}, errors.New("a route's path can have no query, dot segment or broken escape")
 	}
-	for _, segment := range path.strict {
-		if strings.Contains(segment, "*") && segment != oneSegment && segment != anyDepth {
+	for i, written := range strings.Split(fields[1], "/")[1:] {
+		if strings.Contains(path.segments[i].text, "*") && written != oneSegment && written != anyDepth {
 			return Route{}, errors.New("* and ** must each be a whole segment of a route")
 		}
 	}
@@ -69,25 +70,24 @@ func (r Route) MarshalBinary() ([]byte, error) { return r.MarshalText() }
 // UnmarshalBinary is [Route.UnmarshalText].
 func (r *Route) UnmarshalBinary(text []byte) error { return r.UnmarshalText(text) }
 
-// Allows reports whether the route lets a request through, under both readings of its path.
+// Allows reports whether the route lets a request through.
 func (r Route) Allows(method string, path Path) bool {
-	return (r.method == anyMethod || r.method == method) &&
-		matchSegments(r.path.strict, path.strict, false) && matchSegments(r.path.loose, path.loose, false)
+	return (r.method == anyMethod || r.method == method) && matchSegments(r.path.segments, path.segments, false)
 }
 
 // covers reports whether r allows all that other does. It may say no where the
 // answer is yes, never the reverse.
 func (r Route) covers(other Route) bool {
-	return (r.method == anyMethod || r.method == other.method) && matchSegments(r.path.strict, other.path.strict, true)
+	return (r.method == anyMethod || r.method == other.method) && matchSegments(r.path.segments, other.path.segments, true)
 }
 
 // matchSegments backtracks only to the latest **, so its work is bounded by the
 // product of the lengths. With wild set, segments is a pattern too.
-func matchSegments(pattern, segments []string, wild bool) bool {
+func matchSegments(pattern, segments []segment, wild bool) bool {
 	p, s, retryP, retryS := 0, 0, -1, 0
 	for s < len(segments) {
 		switch {
-		case p < len(pattern) && pattern[p] == anyDepth:
+		case p < len(pattern) && pattern[p].text == anyDepth:
 			p++
 			retryP, retryS = p, s
 		case p < len(pattern) && matchSegment(pattern[p], segments[s], wild):
@@ -99,14 +99,14 @@ func matchSegments(pattern, segments []string, wild bool) bool {
 			return false
 		}
 	}
-	return !slices.ContainsFunc(pattern[p:], func(rest string) bool { return rest != anyDepth })
+	return !slices.ContainsFunc(pattern[p:], func(rest segment) bool { return rest.text != anyDepth })
 }
 
-func matchSegment(pattern, segment string, wild bool) bool {
-	if pattern == oneSegment {
-		return segment != "" && (!wild || segment != anyDepth)
+func matchSegment(pattern, s segment, wild bool) bool {
+	if pattern.text == oneSegment {
+		return s.single && (!wild || s.text != anyDepth)
 	}
-	return pattern == segment
+	return pattern.text == s.text
 }
 
 // Routes allows what any of its members allows. Nil allows everything, and an
