@@ -28,7 +28,8 @@ type Client struct {
 	// HTTP carries the calls. Nil is [http.DefaultClient].
 	HTTP *http.Client
 	// AwaitApproval, when set, makes Use and Hold wait for an operator's decision
-	// instead of failing with [RequireApproval]. It is told of each approval once.
+	// instead of failing with [RequireApproval]. It is told of each approval once,
+	// also of one that a held lease needs in order to be renewed.
 	AwaitApproval func(pending *Error)
 }
 
@@ -57,18 +58,28 @@ func (c *Client) Use(ctx context.Context, params UseParams) (Handle, error) {
 		if err == nil && handle.Lease.ID == "" {
 			return Handle{}, errors.New("crp/use: the reply has no lease")
 		}
-		pending, ok := errors.AsType[*Error](err)
-		if !ok || pending.Code != RequireApproval || c.AwaitApproval == nil {
+		pending := c.announce(err, &announced)
+		if pending == nil {
 			return handle, err
-		}
-		if pending.Data.ApprovalID != announced {
-			announced = pending.Data.ApprovalID
-			c.AwaitApproval(pending)
 		}
 		if !sleep(ctx, max(seconds(pending.Data.RetryAfter), time.Second)) {
 			return Handle{}, fmt.Errorf("%w: stopped waiting: %w", pending, context.Cause(ctx))
 		}
 	}
+}
+
+// announce returns the approval that err asks for, if the client waits for
+// those, and tells AwaitApproval of it unless it is the one last announced.
+func (c *Client) announce(err error, last *string) *Error {
+	pending, ok := errors.AsType[*Error](err)
+	if !ok || pending.Code != RequireApproval || c.AwaitApproval == nil {
+		return nil
+	}
+	if pending.Data.ApprovalID != *last {
+		*last = pending.Data.ApprovalID
+		c.AwaitApproval(pending)
+	}
+	return pending
 }
 
 func (p UseParams) parent() string {

@@ -28,7 +28,7 @@ type Held struct {
 	// Handle is as it was first granted.
 	Handle Handle
 
-	client *Client
+	client Client
 	ctx    context.Context
 	end    context.CancelCauseFunc
 	close  func() error
@@ -41,10 +41,10 @@ func (c *Client) Hold(ctx context.Context, params UseParams) (*Held, error) {
 	if err != nil {
 		return nil, err
 	}
-	h := &Held{Handle: handle, client: c}
+	h := &Held{Handle: handle, client: *c}
 	if handle.SessionToken != "" {
 		// The caller's own token may expire first, or be a parent lease's.
-		h.client = &Client{URL: c.URL, HTTP: c.HTTP, Token: StaticToken(handle.SessionToken)}
+		h.client.Token = StaticToken(handle.SessionToken)
 	}
 	h.ctx, h.end = context.WithCancelCause(context.WithoutCancel(ctx))
 	var renewing sync.WaitGroup
@@ -79,7 +79,7 @@ func (h *Held) release() error {
 // It counts from the TTL, so the two clocks need not agree.
 func (h *Held) keepAlive(ttl *int64) error {
 	current, granted := h.Handle.Lease, time.Now()
-	pause, failures := seconds(current.TTL)/2, 0
+	pause, failures, announced := seconds(current.TTL)/2, 0, ""
 	for sleep(h.ctx, max(pause, minRenewalPause)) {
 		expiry, asked := granted.Add(seconds(current.TTL)), time.Now()
 		renewed, err := h.renew(current, ttl, expiry)
@@ -94,6 +94,7 @@ func (h *Held) keepAlive(ttl *int64) error {
 			sleep(h.ctx, left)
 			return fmt.Errorf("the lease expired, as it could not be renewed: %w", err)
 		default:
+			h.client.announce(err, &announced)
 			failures++
 			pause = min(minRenewalPause<<min(failures, 8), maxRetryPause, left/2)
 			if refusal, ok := errors.AsType[*Error](err); ok {

@@ -82,6 +82,28 @@ func TestHeldOutlastsTrouble(t *testing.T) {
 	}
 }
 
+func TestHeldAnnouncesApprovalForRenewal(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := &provider{answer: func(w http.ResponseWriter, _ *http.Request, body string) {
+			if strings.Contains(body, `"renew"`) {
+				fmt.Fprint(w, refused(crp.RequireApproval, `"approvalId":"ap1","retryAfter":5`))
+			} else {
+				fmt.Fprint(w, granted)
+			}
+		}}
+		client, announced := p.client(), ""
+		client.AwaitApproval = func(pending *crp.Error) { announced += pending.Data.ApprovalID }
+		held, err := client.Hold(t.Context(), crp.UseParams{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer held.Close()
+		if <-held.Done(); announced != "ap1" || len(p.sent(`"renew"`)) < 6 {
+			t.Errorf("announced %q, and sent %q", announced, p.requests)
+		}
+	})
+}
+
 func TestHeldEnds(t *testing.T) {
 	for _, c := range []struct {
 		code         crp.Code
