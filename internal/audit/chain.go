@@ -145,7 +145,7 @@ func (c *chain) sync(synced position) (position, error) {
 	if last != synced {
 		err = errors.Join(err, file.Sync())
 	}
-	if len(retired) > 0 {
+	if len(retired) > 0 || synced.seq == 0 {
 		err = errors.Join(err, syncDir(c.dir))
 	}
 	return last, err

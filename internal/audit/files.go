@@ -26,6 +26,8 @@ type logFile struct {
 	first uint64
 }
 
+var tipFileName = regexp.MustCompile(`^tip(\.[0-9a-f]{32})?$`)
+
 var logFileName = regexp.MustCompile(`^\d{8}T\d{6}\.\d{3}Z-([0-9a-f]{16})-(\d{12,19})\.jsonl$`)
 
 func nameLogFile(started time.Time, chain string, first uint64) string {
@@ -50,6 +52,18 @@ func listLogFiles(dir string) ([]logFile, error) {
 		}
 	}
 	return files, err
+}
+
+// listTips returns the folder's tip and those that were set aside.
+func listTips(dir string) ([]string, error) {
+	entries, err := os.ReadDir(dir)
+	var paths []string
+	for _, entry := range entries {
+		if tipFileName.MatchString(entry.Name()) {
+			paths = append(paths, filepath.Join(dir, entry.Name()))
+		}
+	}
+	return paths, err
 }
 
 func randomID() string {

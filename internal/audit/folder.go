@@ -31,7 +31,7 @@ func openFolder(dir string, ring *seal.Keyring) (*folder, error) {
 		// A new tip lists no earlier run, so restarting does not hide that the old one was removed.
 		tip: &tip{Folder: randomID()},
 	}
-	return f, errors.Join(Rewrap(dir, ring), keys.addFolder(dir))
+	return f, Rewrap(dir, ring)
 }
 
 // update changes the tip under the folder's lock.
@@ -47,7 +47,8 @@ func (f *folder) update(change func(*tip)) error {
 	}
 	defer lock.Close()
 
-	if err := errors.Join(f.keepKey(), f.loadTip()); err != nil {
+	// Another process may have brought a key since.
+	if err := errors.Join(f.keepKey(), f.keys.addFolder(f.dir), f.loadTip()); err != nil {
 		return err
 	}
 	change(f.tip)
@@ -72,9 +73,12 @@ func (f *folder) loadTip() error {
 		return err
 	}
 	switch found, err := f.keys.openTip(line); {
-	case errors.Is(err, ErrUnknownKey), errors.Is(err, errNewerFormat):
-		// It may well be authentic, and replacing it would leave every earlier run unaccounted for.
-		return fmt.Errorf("%s: %w; list that key in other_keys, or move the folder away to begin a new log", path, err)
+	case errors.Is(err, errUnknownKey) && len(f.tip.Runs) == 0:
+		// It may well be authentic, so it is kept for whoever still has that key.
+		f.tip.Earlier = digestTip(line)
+		return replaceFile(path+"."+f.tip.Earlier, line)
+	case errors.Is(err, errUnknownKey), errors.Is(err, errNewerFormat):
+		return fmt.Errorf("%s: %w", path, err)
 	case err == nil && found.Kind == kindTip:
 		f.tip = found
 	}

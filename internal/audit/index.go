@@ -86,7 +86,7 @@ func indexFile(path string, from int64) (sections map[string]*section, end int64
 	sections, end = map[string]*section{}, from
 	see := func(l line) bool {
 		f, ok := parseFrame(l.text)
-		if l.whole || hasTrailer(l.text) {
+		if !l.torn() {
 			end = l.end
 		}
 		if !ok || !hasTrailer(l.text) {

@@ -49,11 +49,6 @@ func (k *keeper) keep() {
 	ticker := time.NewTicker(syncInterval)
 	defer ticker.Stop()
 	for {
-		select {
-		case <-k.quit:
-			return
-		case <-ticker.C:
-		}
 		if err := k.anchor(false); err != nil {
 			err = fmt.Errorf("cannot anchor the audit log: %w", err)
 			k.err.Store(&err)
@@ -62,8 +57,13 @@ func (k *keeper) keep() {
 		}
 		if k.retention > 0 && time.Since(k.swept) >= min(k.retention, restateInterval) {
 			// A file that stays a little longer is no reason to refuse requests, and the next sweep tries again.
-			_ = k.folder.expire(k.chain.id, time.Now().Add(-k.retention))
 			k.swept = time.Now()
+			_ = k.folder.expire(k.chain.id, k.swept.Add(-k.retention))
+		}
+		select {
+		case <-k.quit:
+			return
+		case <-ticker.C:
 		}
 	}
 }

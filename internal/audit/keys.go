@@ -68,13 +68,12 @@ func (s *keySet) addFolder(dir string) error {
 	return err
 }
 
-// ErrUnknownKey means that a log cannot be checked with the master keys at hand.
-var ErrUnknownKey = errors.New("it was written under a master key that the configuration does not have")
+var errUnknownKey = errors.New("it was written under a master key that the configuration does not have")
 
 func (s *keySet) signer(id string) (*signer, error) {
 	key, ok := s.byID[id]
 	if !ok {
-		return nil, fmt.Errorf("%w (key ID %.8q)", ErrUnknownKey, id)
+		return nil, fmt.Errorf("%w (key ID %.8q)", errUnknownKey, id)
 	}
 	return newSigner(key), nil
 }

@@ -121,3 +121,6 @@ type header struct {
 }
 
 func (f frame) isHeader() bool { return bytes.HasPrefix(f.body, []byte(headerBody)) }
+
+// stoppedBody is the last record of a chain that was closed.
+var stoppedBody = appendBody(nil, &Record{Event: Upkeep, Decision: "stopped"})

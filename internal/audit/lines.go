@@ -31,6 +31,9 @@ func newLine(raw []byte, start int64) line {
 	return line{text, start, start + int64(len(raw)), whole}
 }
 
+// torn reports whether the line is what a crash, or a write under way, leaves at the end of a file.
+func (l line) torn() bool { return !l.whole && !hasTrailer(l.text) }
+
 // forwards yields the lines of r, whose first byte is at offset.
 func forwards(r io.Reader, offset int64) iter.Seq2[line, error] {
 	return func(yield func(line, error) bool) {

@@ -17,7 +17,7 @@ const (
 	// maxFileAge lets retention reach the records of a quiet gateway too.
 	maxFileAge = 24 * time.Hour
 
-	maxQueueBytes = 4 << 20
+	maxQueueBytes = 8 << 20
 	// promptBytes of notes are written without waiting for company.
 	promptBytes = 64 << 10
 
@@ -195,10 +195,14 @@ func (l *Log) enqueueNote(r *Record) {
 }
 
 func (l *Log) room() error {
+	queued := len(l.pending.bodies)
+	if l.writing != nil {
+		queued += len(l.writing.bodies) // if it fails, it joins the queue again
+	}
 	switch {
 	case l.closed:
 		return errClosed
-	case len(l.pending.bodies) >= maxQueueBytes:
+	case queued >= maxQueueBytes:
 		return errBehind
 	}
 	return nil
@@ -265,7 +269,7 @@ func (l *Log) take(spare *batch) (b *batch, missed int, last bool) {
 		b.add(now(), appendBody(nil, &recovered), true)
 	}
 	if l.closed {
-		b.add(now(), appendBody(nil, &Record{Event: Upkeep, Decision: "stopped"}), true)
+		b.add(now(), stoppedBody, true)
 	}
 	if len(b.entries) == 0 {
 		return nil, 0, false
@@ -285,7 +289,7 @@ func (l *Log) finish(missed int, first uint64, err error) error {
 	}
 	if err == nil {
 		b.settle(first, nil)
-		if l.err == errStalled { //nolint:errorlint // it is never wrapped
+		if l.err != nil {
 			l.wakeWriter() // notes that came meanwhile set no timer
 		}
 		l.err = nil

@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -178,11 +179,17 @@ func (r reading) section(s section, low, high uint64, yield func(Record, error) 
 			return fail(err)
 		}
 		f, ok := parseFrame(l.text)
-		if !ok || string(f.chain) != s.chain || f.seq <= low || f.seq >= high || !mayMatch(f.body) || f.place().time.Before(r.filter.Since) {
+		if !ok || !hasTrailer(l.text) || string(f.chain) != s.chain || f.seq <= low || f.seq >= high {
+			continue
+		}
+		if !mayMatch(f.body) || f.place().time.Before(r.filter.Since) {
 			continue
 		}
 		record := Record{Party: &Party{}}
 		if json.Unmarshal(l.text, &record) != nil {
+			if bytes.Contains(l.text, []byte(captureMember)) {
+				continue // a killed run's torn line, with the next run's beginning after it
+			}
 			return fail(fmt.Errorf("record %d is damaged", f.seq))
 		}
 		if r.filter.matches(&record) && !yield(record, nil) {

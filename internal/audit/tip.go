@@ -2,6 +2,8 @@ package audit
 
 import (
 	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -19,7 +21,10 @@ const (
 	kindCapture kind = "capture" // one run, whose records follow on standard output
 )
 
-const envelopeMember = `{"audit":"`
+const (
+	envelopeMember = `{"audit":"`
+	captureMember  = envelopeMember + string(kindCapture)
+)
 
 type envelope struct {
 	Kind   kind `json:"audit"`
@@ -32,6 +37,8 @@ type tip struct {
 	Key sealedKey `json:"key"`
 	// Folder tells one replica's runs from another's.
 	Folder string `json:"folder"`
+	// Earlier is the digest of a tip that was set aside, because its master key was not at hand.
+	Earlier string `json:"earlier,omitempty"`
 	// Forgotten is the latest Time of the runs that retention has taken off the list.
 	Forgotten time.Time `json:"forgotten,omitzero"`
 	Runs      []run     `json:"runs"`
@@ -62,6 +69,11 @@ func (t *tip) line(s *signer) []byte {
 	object, _ := json.Marshal(t) // plain data
 	line, _ := s.finish(object[:len(object)-1], 0, tipOrigin)
 	return line
+}
+
+func digestTip(line []byte) string {
+	sum := sha256.Sum256(bytes.TrimSpace(line))
+	return hex.EncodeToString(sum[:16])
 }
 
 var (
