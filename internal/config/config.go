@@ -8,6 +8,8 @@ import (
 
 	"github.com/leasegate/leasegate/internal/authn"
 	"github.com/leasegate/leasegate/internal/policy"
+	"github.com/leasegate/leasegate/internal/secrets"
+	"github.com/leasegate/leasegate/internal/vault"
 	"github.com/leasegate/leasegate/secret"
 )
 
@@ -48,6 +50,9 @@ type Config struct {
 
 	services  map[string]*Service
 	consumers map[string]*authn.Consumer
+	source    source
+	resolver  *secrets.Resolver
+	vault     *vault.Vault
 }
 
 // Service returns the service of that name, or nil.
@@ -61,6 +66,8 @@ type TLS struct {
 	CertFile     string     `yaml:"cert_file"`
 	Key          secret.Ref `yaml:"key"`
 	ClientCAFile string     `yaml:"client_ca_file"`
+
+	clientCAs *x509.CertPool
 }
 
 // Redis locates the fleet's store by one of URL, Sentinel and Cluster.

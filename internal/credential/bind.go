@@ -1,0 +1,274 @@
+package credential
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/leasegate/leasegate/exchangers"
+	"github.com/leasegate/leasegate/internal/secrets"
+	"github.com/leasegate/leasegate/internal/yamldoc"
+	"github.com/leasegate/leasegate/lease"
+	"github.com/leasegate/leasegate/secret"
+)
+
+// maxBound is how many identities of one credential stay bound.
+const maxBound = 150_000
+
+// Why an identity does not suit a credential.
+var (
+	ErrIdentityRequired = errors.New("this service has a credential for each identity, so it needs an identityScope")
+	ErrNotShared        = errors.New("this service has one credential for everyone, and takes an identityScope only if that is marked shared: true")
+)
+
+// Bound is a credential for one identity, with its secrets resolved. It never changes.
+type Bound struct {
+	Exchanger exchangers.Exchanger
+	// Transport reaches the provider. Identities share it.
+	Transport *http.Transport
+	// Provider is the provider's host, or else the name of the type.
+	Provider string
+	// Digest covers every expanded field, secrets included, so it must not leave the process.
+	Digest [sha256.Size]byte
+	// Static is set when there is nothing to mint or store.
+	Static       *Injection
+	NeedsSubject bool
+
+	resolver   secret.Resolver
+	secrets    []heldSecret
+	attributes []attribute
+	placement  placement
+}
+
+type heldSecret struct {
+	ref   secret.Ref
+	value secret.Value
+}
+
+type attribute struct{ name, value string }
+
+// Bind returns the credential of an identity, whose attributes in the registry are
+// given. Its errors name no path or secret. Any but [ErrIdentityRequired] and
+// [ErrNotShared] means that this identity has no usable credential.
+func (t *Template) Bind(identity string, attributes map[string]string) (*Bound, error) {
+	switch {
+	case t.PerIdentity() && identity == "":
+		return nil, ErrIdentityRequired
+	case t.PerIdentity():
+		identity = lease.Canonical(identity)
+	case identity != "" && !t.shared:
+		return nil, ErrNotShared
+	default:
+		identity = ""
+	}
+	if bound, ok := t.cache.GetIfPresent(identity); ok && bound.madeFrom(attributes) && bound.Current() {
+		return bound, nil
+	}
+	v := t.listed[identity]
+	if v == nil {
+		if v = t.base; t.PerIdentity() && !v.placeholders {
+			return nil, errors.New("the credential does not list this identity")
+		}
+	}
+	bound, err := t.bind(v, identity, attributes)
+	if err != nil {
+		t.cache.Invalidate(identity)
+		return nil, err
+	}
+	t.cache.Set(identity, bound)
+	return bound, nil
+}
+
+func (t *Template) bind(v *variant, identity string, attributes map[string]string) (*Bound, error) {
+	common, exchanger := t.decode(v.node, new(yamldoc.Problems))
+	if paths := missing(fieldsOf(exchanger), nil); len(paths) > 0 {
+		return nil, fmt.Errorf("the credential has no %s for this identity", strings.Join(paths[0], "."))
+	}
+	bound, err := (&binding{Template: t, identity: identity, attributes: attributes}).fill(common, exchanger)
+	if err != nil {
+		return nil, err
+	}
+	bound.Transport, bound.Provider = v.transport, t.typeName
+	if remote, ok := exchanger.(exchangers.Remote); ok {
+		if u, err := url.Parse(string(remote.Provider())); err == nil && u.Host != "" {
+			bound.Provider = u.Host
+		}
+	}
+	if delegated, ok := exchanger.(exchangers.Delegated); ok {
+		bound.NeedsSubject = delegated.NeedsSubject()
+	}
+	if _, ok := exchanger.(exchangers.Static); ok {
+		token, err := exchanger.Exchange(context.Background(), exchangers.Request{Transport: v.transport})
+		if err != nil {
+			return nil, showable(err)
+		}
+		if bound.Static, err = bound.Inject(token); err != nil {
+			return nil, err
+		}
+	}
+	return bound, nil
+}
+
+// showable withholds the text of an error that an exchanger did not word for callers.
+func showable(err error) error {
+	if failure, ok := errors.AsType[*exchangers.Error](err); ok {
+		return failure
+	}
+	return errors.New("the credential cannot be used as it is configured")
+}
+
+// Current reports whether every secret that b holds is still what its reference gives.
+func (b *Bound) Current() bool {
+	for _, held := range b.secrets {
+		if now, err := b.resolver.Resolve(held.ref); err != nil || now.Reveal() != held.value.Reveal() {
+			return false
+		}
+	}
+	return true
+}
+
+func (b *Bound) madeFrom(attributes map[string]string) bool {
+	return !slices.ContainsFunc(b.attributes, func(used attribute) bool { return attributes[used.name] != used.value })
+}
+
+// What stands in, when a configuration loads, for any placeholder and any secret.
+const (
+	sampleValue  = "00000000-0000-4000-8000-000000000000"
+	sampleSecret = "sample"
+)
+
+// binding is the work of making one [Bound].
+type binding struct {
+	*Template
+	identity   string
+	attributes map[string]string
+	sample     bool
+
+	bound    *Bound
+	digested []byte
+}
+
+// fill expands and resolves the fields in place, and has the exchanger validate them.
+func (b *binding) fill(common *commonKeys, exchanger exchangers.Exchanger) (*Bound, error) {
+	b.bound = &Bound{Exchanger: exchanger, resolver: b.around.Secrets}
+	err := walk(fieldsOf(exchanger), nil, func(at []string, value reflect.Value) error {
+		if err := b.fillField(at, value); err != nil {
+			return &exchangers.FieldError{Field: strings.TrimSuffix(strings.Join(at, "."), "."+listItem), Problem: err.Error()}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	if validator, ok := exchanger.(exchangers.Validator); ok {
+		if err := validator.Validate(); err != nil {
+			return nil, err
+		}
+	}
+	if b.bound.placement, err = b.place(common, exchanger); err != nil {
+		return nil, err
+	}
+	b.bound.Digest = sha256.Sum256(fmt.Appendf(b.digested, "%q %q", b.typeName, b.bound.placement))
+	return b.bound, nil
+}
+
+// fillField digests a secret by its value and a path as it is written, so that
+// replicas that keep their files in different places still share tokens.
+func (b *binding) fillField(at []string, value reflect.Value) (err error) {
+	text, isText := textOf(value)
+	switch {
+	case !isText:
+		text = fmt.Sprint(value.Interface())
+	case text == "":
+	case value.Type() == secretType:
+		var resolved secret.Value
+		resolved, err = b.resolve(text)
+		value.Set(reflect.ValueOf(resolved))
+		text = resolved.Reveal()
+	case value.Type() == pathType:
+		var ref secret.Ref
+		ref, err = b.expandRef(secret.Ref{Scheme: secret.File, Name: text})
+		value.SetString(secrets.Abs(b.around.Dir, ref.Name))
+		text = ref.Name
+	default:
+		text, err = b.expand(text, ruleFor(at, value))
+		value.SetString(text)
+	}
+	b.digested = append(fmt.Appendf(b.digested, "%q %d ", at, len(text)), text...)
+	return err
+}
+
+func ruleFor(at []string, value reflect.Value) rule {
+	switch {
+	case value.Type() == urlType:
+		return inURL
+	case at[len(at)-1] == listItem:
+		return inList
+	}
+	return inText
+}
+
+func (b *binding) resolve(written string) (secret.Value, error) {
+	if b.sample {
+		return secret.New(sampleSecret), nil
+	}
+	ref, _ := secret.ParseRef(written) // checked when it was loaded
+	ref, err := b.expandRef(ref)
+	if err != nil {
+		return secret.Value{}, err
+	}
+	ref = Located(b.around.Dir, ref)
+	value, err := b.around.Secrets.Resolve(ref)
+	if failure, ok := errors.AsType[*secrets.Error](err); ok {
+		return secret.Value{}, errors.New(failure.Cause)
+	}
+	b.bound.secrets = append(b.bound.secrets, heldSecret{ref, value})
+	return value, err
+}
+
+func (b *binding) expandRef(written secret.Ref) (ref secret.Ref, err error) {
+	ref = written
+	if ref.Name, err = b.expand(written.Name, inName); err != nil {
+		return secret.Ref{}, err
+	}
+	outlined, has, _ := outline(written.Name)
+	written.Name = outlined
+	if has && !b.sample && b.around.Catalog.claimed(Located(b.around.Dir, ref), Located(b.around.Dir, written)) {
+		return secret.Ref{}, errors.New("for this identity it names a secret that is meant for something else")
+	}
+	return ref, nil
+}
+
+func (b *binding) expand(text string, fit rule) (string, error) {
+	return substitute(text, func(placeholder, before string) (string, error) {
+		value, err := b.lookUp(placeholder)
+		if err == nil {
+			value, err = fit(value, before)
+		}
+		if err != nil {
+			return "", fmt.Errorf("the value of %s %w", placeholder, err)
+		}
+		return value, nil
+	})
+}
+
+func (b *binding) lookUp(placeholder string) (string, error) {
+	if b.sample {
+		return sampleValue, nil
+	}
+	value := b.identity
+	if placeholder != identityPlaceholder {
+		name := placeholder[len(attributePrefix) : len(placeholder)-1]
+		if value = b.attributes[name]; value == "" {
+			return "", errors.New("is not in the agent registry")
+		}
+		b.bound.attributes = append(b.bound.attributes, attribute{name, value})
+	}
+	return value, lease.CheckIdentity(value)
+}

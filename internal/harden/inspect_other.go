@@ -1,0 +1,5 @@
+//go:build !linux
+
+package harden
+
+func forbidInspection() error { return nil }
