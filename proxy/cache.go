@@ -1,0 +1,110 @@
+package proxy
+
+import (
+	"crypto/tls"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/maypok86/otter/v2"
+
+	"github.com/leasegate/leasegate/broker"
+	"github.com/leasegate/leasegate/internal/config"
+	"github.com/leasegate/leasegate/internal/credential"
+	"github.com/leasegate/leasegate/proxy/internal/scrub"
+	"github.com/leasegate/leasegate/proxy/internal/upstream"
+	"github.com/leasegate/leasegate/secret"
+)
+
+const (
+	// pingAfter is how long an upstream's HTTP/2 connection may be silent before it is pinged.
+	pingAfter = 10 * time.Second
+	// maxWaiting caps a service's requests that have no reply yet, so that a stuck
+	// upstream cannot take all the process's memory and descriptors.
+	maxWaiting = 10_000
+	// maxScrubbers caps the pairs of tokens whose encodings are kept ready.
+	maxScrubbers = 4096
+)
+
+// clients holds one upstream client for each service, and replaces it after a reload.
+type clients struct {
+	mu     sync.RWMutex
+	byName map[string]serviceClient
+}
+
+type serviceClient struct {
+	service *config.Service
+	*upstream.Client
+}
+
+func (c *clients) of(pass *broker.Pass) *upstream.Client {
+	service := pass.Service()
+	c.mu.RLock()
+	known := c.byName[service.Name]
+	c.mu.RUnlock()
+	if known.service == service {
+		return known.Client
+	}
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if known = c.byName[service.Name]; known.service != service {
+		if known.Client != nil {
+			go known.Close() // closing a TLS connection may wait for its peer
+		}
+		known = serviceClient{service, newClient(service, pass.Config().Secrets)}
+		c.byName[service.Name] = known
+	}
+	return known.Client
+}
+
+func (c *clients) close() {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	for _, client := range c.byName {
+		client.Close()
+	}
+}
+
+func newClient(service *config.Service, secrets secret.Resolver) *upstream.Client {
+	trust := &tls.Config{RootCAs: service.RootCAs}
+	if service.ClientCert != nil {
+		trust.GetClientCertificate = service.ClientCert.Client(secrets)
+	}
+	return upstream.New(upstream.Options{
+		URL:            service.URL,
+		TLS:            trust,
+		Proxy:          service.Proxy,
+		ConnectTimeout: service.Timeouts.Connect,
+		HeaderTimeout:  service.Timeouts.Headers,
+		PingAfter:      pingAfter,
+		MaxWaiting:     maxWaiting,
+	})
+}
+
+// tokenPair is the credential that was sent and the one before it, which may be nil.
+type tokenPair struct{ current, previous *credential.Injection }
+
+func (p tokenPair) secrets() []secret.Value {
+	if p.previous == nil {
+		return p.current.Secrets
+	}
+	return slices.Concat(p.current.Secrets, p.previous.Secrets)
+}
+
+type scrubbers struct {
+	cache *otter.Cache[tokenPair, *scrub.Set]
+}
+
+func newScrubbers() scrubbers {
+	return scrubbers{otter.Must(&otter.Options[tokenPair, *scrub.Set]{MaximumSize: maxScrubbers})}
+}
+
+func (s scrubbers) of(tokens tokenPair) *scrub.Set {
+	set, known := s.cache.GetIfPresent(tokens)
+	if !known {
+		set = scrub.New(tokens.secrets()...)
+		s.cache.Set(tokens, set)
+	}
+	return set
+}
