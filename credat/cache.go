@@ -2,17 +2,23 @@ package credat
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/maypok86/otter/v2"
 	"golang.org/x/sync/singleflight"
 )
 
-// failureMaxAge is how long a failure is remembered, so that callers cannot make this
-// server hammer a host that is down.
-const failureMaxAge = 5 * time.Second
+const (
+	// failureMaxAge is how long a failure is remembered, so that callers cannot make this
+	// server hammer a host that is down.
+	failureMaxAge = 5 * time.Second
+	// reloadGrace is how far past its age a value still serves a caller whose deadline
+	// comes before the reload ends. A slow host must not look like a revocation.
+	reloadGrace = 45 * time.Second
+)
 
-// cache shares one load among all who ask for a key, and never serves a stale value.
+// cache shares one load among all who ask for a key. A failed load replaces the value.
 type cache[V any] struct {
 	now     func() time.Time
 	load    func(ctx context.Context, key string) (V, error)
@@ -48,6 +54,9 @@ func (c *cache[V]) get(ctx context.Context, key string, maxAge time.Duration) (v
 	case result := <-flight:
 		return result.Val.(V), result.Err
 	case <-ctx.Done():
+		if entry, ok := c.fresh(key, maxAge+reloadGrace); ok && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			return entry.value, entry.err
+		}
 		return value, ctx.Err()
 	}
 }

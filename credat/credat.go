@@ -19,30 +19,26 @@ package credat
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
-
-	"github.com/leasegate/leasegate/secret"
 )
 
 const (
 	defaultChallengeTTL = 5 * time.Minute
 	defaultLoginTTL     = time.Hour
-	minNonceKeyBytes    = 32
 )
 
 var toolPrefixPattern = regexp.MustCompile(`^[A-Za-z0-9_-]{0,48}$`)
 
-// Options configures an [Auth]. ServerDID and Owners are required.
+// Options configures an [Auth]. ServerDID is required.
 type Options struct {
 	// ServerDID names this server in its challenges.
 	ServerDID string
-	// Owners are those whose delegations count.
+	// Owners are those whose delegations count. With none, nobody can log in.
 	Owners []Owner
 	// ToolPrefix begins the names of the two tools. Empty is "credat".
 	ToolPrefix string
@@ -54,11 +50,8 @@ type Options struct {
 	// themselves. A delegation with any other unknown constraint is refused.
 	CustomConstraints []string
 
-	// Store keeps logins and used nonces. Nil is this process's memory.
+	// Store is what replicas share. Nil is this process's memory.
 	Store Store
-	// NonceKeys authenticate nonces and session IDs, and have 32 bytes or more. The
-	// first makes new ones. Replicas share them and the Store; nil is a random key.
-	NonceKeys []secret.Value
 	// Now is the clock. Nil is [time.Now].
 	Now func() time.Time
 	// OnRefusal hears of each attempt to log in that failed.
@@ -68,8 +61,7 @@ type Options struct {
 // Auth logs agents in, and knows who is logged in. It is safe for concurrent use.
 type Auth struct {
 	opts        Options
-	owners      map[string]*owner
-	stamper     stamper
+	owners      atomic.Pointer[map[string]*owner]
 	connections sync.Map // *mcp.ServerSession to Session
 }
 
@@ -87,21 +79,28 @@ func New(opts Options) (*Auth, error) {
 	if opts.Store == nil {
 		opts.Store = newMemoryStore(opts.Now)
 	}
-	if len(opts.NonceKeys) == 0 {
-		opts.NonceKeys = []secret.Value{secret.New(rand.Text() + rand.Text())}
-	}
-
-	a := &Auth{opts: opts, owners: map[string]*owner{}, stamper: opts.NonceKeys}
-	for _, o := range opts.Owners {
-		if err := o.Check(); err != nil {
-			return nil, fmt.Errorf("credat: owner: %w", err)
-		}
-		if a.owners[o.DID] != nil {
-			return nil, fmt.Errorf("credat: the owner %s is listed twice", o.DID)
-		}
-		a.owners[o.DID] = newOwner(o, opts.Now)
+	a := &Auth{opts: opts}
+	if err := a.SetOwners(opts.Owners); err != nil {
+		return nil, err
 	}
 	return a, nil
+}
+
+// SetOwners replaces the owners, and forgets what was fetched for them. A login whose
+// owner or owner's key is left out is refused from now on.
+func (a *Auth) SetOwners(owners []Owner) error {
+	known := map[string]*owner{}
+	for _, o := range owners {
+		if err := o.Check(); err != nil {
+			return fmt.Errorf("credat: owner: %w", err)
+		}
+		if known[o.DID] != nil {
+			return fmt.Errorf("credat: the owner %s is listed twice", o.DID)
+		}
+		known[o.DID] = newOwner(o, a.opts.Now)
+	}
+	a.owners.Store(&known)
+	return nil
 }
 
 func (o *Options) check() error {
@@ -109,16 +108,10 @@ func (o *Options) check() error {
 		return fmt.Errorf("ServerDID: %w", err)
 	}
 	switch {
-	case len(o.Owners) == 0:
-		return errors.New("at least one owner is required")
 	case !toolPrefixPattern.MatchString(o.ToolPrefix):
 		return errors.New("ToolPrefix takes up to 48 letters, digits, - and _")
 	case o.ChallengeTTL < 0 || o.LoginTTL < 0:
 		return errors.New("a lifetime cannot be negative")
-	case slices.ContainsFunc(o.NonceKeys, func(key secret.Value) bool { return len(key.Reveal()) < minNonceKeyBytes }):
-		return fmt.Errorf("each of NonceKeys needs at least %d bytes", minNonceKeyBytes)
-	case o.Store != nil && len(o.NonceKeys) == 0:
-		return errors.New("a Store needs NonceKeys, the same for all who share it")
 	}
 	return nil
 }

@@ -62,7 +62,7 @@ type delegationClaims struct {
 
 // verifyDelegation checks everything about a token that does not depend on its bearer
 // or on a status list.
-func (a *Auth) verifyDelegation(ctx context.Context, text string) (*Delegation, error) {
+func (a *Auth) verifyDelegation(ctx context.Context, owners map[string]*owner, text string) (*Delegation, error) {
 	if len(text) > maxDelegationBytes {
 		return nil, refuse(CredentialInvalidFormat, "the delegation has more than %d bytes", maxDelegationBytes)
 	}
@@ -75,7 +75,7 @@ func (a *Auth) verifyDelegation(ctx context.Context, text string) (*Delegation, 
 	if claims.Parent != nil {
 		return nil, refuse(DelegationInvalid, "a delegation must come straight from the owner, not through another agent")
 	}
-	key, err := a.ownerKeyOf(ctx, token, claims.Issuer)
+	key, err := signingKey(ctx, token, owners[claims.Issuer])
 	if err != nil {
 		return nil, err
 	}
@@ -104,10 +104,10 @@ func (a *Auth) verifyDelegation(ctx context.Context, text string) (*Delegation, 
 	return d, nil
 }
 
-// ownerKeyOf returns the key that signed a token, which only its issuer's keys can be.
-func (a *Auth) ownerKeyOf(ctx context.Context, token signedToken, issuer string) (PublicKey, error) {
-	if owner := a.owners[issuer]; owner != nil {
-		keys, err := owner.keys(ctx)
+// signingKey returns the key that signed a token, which only its issuer's keys can be.
+func signingKey(ctx context.Context, token signedToken, issuer *owner) (PublicKey, error) {
+	if issuer != nil {
+		keys, err := issuer.keys(ctx)
 		if err != nil {
 			return PublicKey{}, err
 		}

@@ -31,7 +31,7 @@ const (
 	DelegationRevoked           Code = "DELEGATION_REVOKED"
 )
 
-// Error is a refusal. Every error from the methods of an [Auth] is one.
+// Error is a refusal. Every error about a login or a delegation is one.
 type Error struct {
 	Code Code
 	// Message is for the caller, and repeats nothing that was not verified.

@@ -119,7 +119,7 @@ func (f *fixture) logIn(delegation string) reply {
 }
 
 func (f *fixture) session(r reply) credat.Session {
-	return f.auth.HeaderSession(http.Header{"Authorization": {"Bearer " + r.SessionToken}})
+	return credat.HeaderSession(http.Header{"Authorization": {"Bearer " + r.SessionToken}})
 }
 
 func (f *fixture) wantLogin(r reply, want credat.Code) *credat.Login {

@@ -30,8 +30,13 @@ func (a *Auth) Handler() http.Handler {
 	return mux
 }
 
-func (a *Auth) serveChallenge(w http.ResponseWriter, _ *http.Request) {
-	writeJSON(w, http.StatusOK, a.challenge(overHTTP))
+func (a *Auth) serveChallenge(w http.ResponseWriter, r *http.Request) {
+	challenge, err := a.challenge(r.Context(), overHTTP)
+	if err != nil {
+		WriteError(w, err)
+		return
+	}
+	writeJSON(w, http.StatusOK, challenge)
 }
 
 func (a *Auth) serveAuthenticate(w http.ResponseWriter, r *http.Request) {
@@ -53,7 +58,7 @@ func (a *Auth) serveAuthenticate(w http.ResponseWriter, r *http.Request) {
 }
 
 func (a *Auth) serveLogout(w http.ResponseWriter, r *http.Request) {
-	session := a.HeaderSession(r.Header)
+	session := HeaderSession(r.Header)
 	if session == "" {
 		WriteError(w, refuse(NotAuthenticated, "send the session token as the bearer"))
 	} else if err := a.Revoke(r.Context(), session); err != nil {

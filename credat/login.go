@@ -74,14 +74,18 @@ func (a *Auth) Revoke(ctx context.Context, session Session) error {
 	return nil
 }
 
-func (a *Auth) challenge(session Session) Challenge {
+func (a *Auth) challenge(ctx context.Context, session Session) (Challenge, error) {
+	keys, err := a.keys(ctx)
+	if err != nil {
+		return Challenge{}, err
+	}
 	now := a.opts.Now()
 	return Challenge{
 		Type:      "credat:challenge",
-		Nonce:     a.stamper.newNonce(session, now.Add(a.opts.ChallengeTTL)),
+		Nonce:     newNonce(keys.Nonce, session, now.Add(a.opts.ChallengeTTL)),
 		From:      a.opts.ServerDID,
 		Timestamp: now.UTC().Format("2006-01-02T15:04:05.000Z"),
-	}
+	}, nil
 }
 
 // authenticate takes {"presentation": ...}, which answers a challenge that was issued to
@@ -94,7 +98,7 @@ func (a *Auth) authenticate(ctx context.Context, request []byte, challenged, ses
 		return nil, refuse(InvalidRequest, `send {"presentation": {"type": "credat:presentation", "delegation", "nonce", "proof", "from"}}`)
 	}
 	p := body.Presentation
-	nonceExpiry, err := a.stamper.checkNonce(p.Nonce, challenged, a.opts.Now())
+	nonceExpiry, err := a.checkNonce(ctx, p.Nonce, challenged)
 	if err != nil {
 		return nil, err
 	}
@@ -107,12 +111,14 @@ func (a *Auth) authenticate(ctx context.Context, request []byte, challenged, ses
 	if err != nil {
 		return nil, storeFailed(err)
 	}
-	// Had verifying taken long enough, the mark of an earlier use could be gone by now.
-	now := a.opts.Now()
-	if !first || now.After(nonceExpiry) {
+	if !first {
 		return nil, staleNonce()
 	}
-	login := &Login{Delegation: *delegation, Session: session, ExpiresAt: now.Add(a.opts.LoginTTL)}
+	// The mark of an earlier use may have expired, or been lost, since the first check.
+	if _, err := a.checkNonce(ctx, p.Nonce, challenged); err != nil {
+		return nil, err
+	}
+	login := &Login{Delegation: *delegation, Session: session, ExpiresAt: a.opts.Now().Add(a.opts.LoginTTL)}
 	if !login.NotAfter.IsZero() {
 		login.ExpiresAt = earlier(login.ExpiresAt, login.NotAfter)
 	}
@@ -125,14 +131,18 @@ func (a *Auth) authenticate(ctx context.Context, request []byte, challenged, ses
 // verify checks the delegation before the proof, so that only a DID that an owner has
 // named is ever resolved.
 func (a *Auth) verify(ctx context.Context, p *Presentation) (*Delegation, error) {
-	d, err := a.verifyDelegation(ctx, p.Delegation)
+	owners := *a.owners.Load()
+	if len(owners) == 0 {
+		return nil, refuse(ConfigurationError, "this server knows no owner, so nobody can log in")
+	}
+	d, err := a.verifyDelegation(ctx, owners, p.Delegation)
 	if err != nil {
 		return nil, err
 	}
 	if d.Agent != p.From {
 		return nil, refuse(HandshakeVerificationFailed, "the delegation is for another agent")
 	}
-	owner := a.owners[d.Owner]
+	owner := owners[d.Owner]
 	keys, err := owner.agentKeys(ctx, d.Agent)
 	if err != nil {
 		return nil, err

@@ -17,10 +17,7 @@ import (
 
 	"github.com/leasegate/leasegate/credat"
 	"github.com/leasegate/leasegate/credat/credattest"
-	"github.com/leasegate/leasegate/secret"
 )
-
-var oldKey, newKey = secret.New(strings.Repeat("o", 32)), secret.New(strings.Repeat("n", 32))
 
 // watchedStore counts writes, and can fail or run a step before a nonce is spent.
 type watchedStore struct {
@@ -53,7 +50,7 @@ func newFleet(t *testing.T) (a, b *fixture, store *watchedStore) {
 	store = &watchedStore{}
 	a = newFixture(t, func(f *fixture) {
 		store.Store = credat.NewMemoryStore(f.now)
-		f.opts.Store, f.opts.NonceKeys = store, []secret.Value{oldKey}
+		f.opts.Store = store
 	})
 	return a, a.with(), store
 }
@@ -162,14 +159,21 @@ func TestAnonymousCallersStoreNothingAndSpoilNothing(t *testing.T) {
 	f.present(f.agent.Present(challenge, token)).want(t, accepted)
 }
 
-func TestNonceKeysRotate(t *testing.T) {
-	before, _, _ := newFleet(t)
-	during := before.with(func(f *fixture) { f.opts.NonceKeys = []secret.Value{newKey, oldKey} })
-	after := before.with(func(f *fixture) { f.opts.NonceKeys = []secret.Value{newKey} })
-	token := before.delegate(grant{})
-	during.present(before.agent.Present(before.challenge(), token)).want(t, accepted)
-	after.present(before.agent.Present(during.challenge(), token)).want(t, accepted)
-	after.present(before.agent.Present(before.challenge(), token)).want(t, credat.ChallengeNotFound)
+func TestANonceIsNotReplayedIntoAStoreThatLostItsMarks(t *testing.T) {
+	f, _, store := newFleet(t)
+	p := f.agent.Present(f.challenge(), f.delegate(grant{}))
+	f.present(p).want(t, accepted)
+	store.beforeSpend = func() { store.Store = credat.NewMemoryStore(f.now) }
+	f.present(p).want(t, credat.ChallengeNotFound)
+}
+
+type keylessStore struct{ credat.Store }
+
+func (keylessStore) Keys(context.Context) (credat.Keys, error) { return credat.Keys{}, nil }
+
+func TestAStoreWithoutKeysIssuesNoChallenge(t *testing.T) {
+	f := newFixture(t, func(f *fixture) { f.opts.Store = keylessStore{} })
+	f.post(credat.ChallengePath, nil).want(t, credat.Unavailable)
 }
 
 func TestALoginEnds(t *testing.T) {
@@ -183,11 +187,13 @@ func TestALoginEnds(t *testing.T) {
 	}
 	a.wantLogin(revoked, credat.NotAuthenticated)
 
-	rekeyed := a.with(func(f *fixture) {
-		f.opts.Owners = []credat.Owner{{DID: f.owner.DID, Key: credattest.New(credattest.ES256).Key()}}
-	})
+	rekeyed := a.with()
+	if err := rekeyed.auth.SetOwners([]credat.Owner{{DID: a.owner.DID, Key: credattest.New(credattest.ES256).Key()}}); err != nil {
+		t.Fatal(err)
+	}
 	rekeyed.wantLogin(plain, credat.DelegationSignatureInvalid)
-	disowned := a.with(func(f *fixture) { f.opts.Owners = []credat.Owner{{DID: f.agent.DID}} })
+	disowned := a.with(func(f *fixture) { f.opts.Owners = nil })
+	disowned.logIn(a.delegate(grant{})).want(t, credat.ConfigurationError)
 	disowned.wantLogin(plain, credat.DelegationSignatureInvalid)
 
 	a.advance(time.Minute)
@@ -229,17 +235,14 @@ func TestAFullMemoryStoreForgetsNoNonceAndRecovers(t *testing.T) {
 
 func TestBadOptionsAreNamed(t *testing.T) {
 	for want, change := range map[string]func(*credat.Options){
-		"ServerDID":         func(o *credat.Options) { o.ServerDID = "example.com" },
-		"at least one":      func(o *credat.Options) { o.Owners = nil },
-		"listed twice":      func(o *credat.Options) { o.Owners = append(o.Owners, o.Owners[0]) },
-		"pinned key":        func(o *credat.Options) { o.Owners[0].DID = "did:example:1" },
-		"does not hold":     func(o *credat.Options) { o.Owners[0].DID = "did:key:z6Mk" },
-		"plain path":        func(o *credat.Options) { o.Owners[0].DID = "did:web:example.com:.." },
-		"a DID and a key":   func(o *credat.Options) { o.Owners[0].AgentKeys = map[string]credat.PublicKey{serverDID: {}} },
-		"ToolPrefix":        func(o *credat.Options) { o.ToolPrefix = "a b" },
-		"negative":          func(o *credat.Options) { o.LoginTTL = -1 },
-		"at least 32 bytes": func(o *credat.Options) { o.NonceKeys = []secret.Value{secret.New("short")} },
-		"needs NonceKeys":   func(o *credat.Options) { o.Store = &watchedStore{} },
+		"ServerDID":       func(o *credat.Options) { o.ServerDID = "example.com" },
+		"listed twice":    func(o *credat.Options) { o.Owners = append(o.Owners, o.Owners[0]) },
+		"pinned key":      func(o *credat.Options) { o.Owners[0].DID = "did:example:1" },
+		"does not hold":   func(o *credat.Options) { o.Owners[0].DID = "did:key:z6Mk" },
+		"plain path":      func(o *credat.Options) { o.Owners[0].DID = "did:web:example.com:.." },
+		"a DID and a key": func(o *credat.Options) { o.Owners[0].AgentKeys = map[string]credat.PublicKey{serverDID: {}} },
+		"ToolPrefix":      func(o *credat.Options) { o.ToolPrefix = "a b" },
+		"negative":        func(o *credat.Options) { o.LoginTTL = -1 },
 	} {
 		opts := newFixture(t).opts
 		change(&opts)

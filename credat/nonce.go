@@ -1,10 +1,12 @@
 package credat
 
 import (
+	"context"
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/binary"
+	"fmt"
 	"slices"
 	"time"
 
@@ -16,38 +18,42 @@ const (
 	expiryBytes  = 8
 	bindingBytes = 16
 	macBytes     = 16
+	minKeyBytes  = 32
 )
 
-// stamper makes texts that it knows again without having kept them: content and its
-// MAC, in base64url. The first key stamps, and all are recognised.
-type stamper []secret.Value
-
-func (s stamper) stamp(purpose string, content []byte) string {
-	return b64.EncodeToString(slices.Concat(content, mac(s[0], purpose, content)))
+// stamp makes a text that its key knows again without having kept it: content and its
+// MAC, in base64url.
+func stamp(key secret.Value, content []byte) string {
+	return b64.EncodeToString(slices.Concat(content, mac(key, content)))
 }
 
-// open returns the content of a text that was stamped with size bytes, or nil.
-func (s stamper) open(purpose, text string, size int) []byte {
+// unstamp returns the content of a text that was stamped with size bytes, or nil.
+func unstamp(key secret.Value, text string, size int) []byte {
 	if len(text) != b64.EncodedLen(size+macBytes) {
 		return nil
 	}
 	raw, err := b64.DecodeString(text)
-	if err != nil || len(raw) != size+macBytes {
+	if err != nil || len(raw) != size+macBytes || !hmac.Equal(raw[size:], mac(key, raw[:size])) {
 		return nil
 	}
-	for _, key := range s {
-		if hmac.Equal(raw[size:], mac(key, purpose, raw[:size])) {
-			return raw[:size]
-		}
-	}
-	return nil
+	return raw[:size]
 }
 
-func mac(key secret.Value, purpose string, content []byte) []byte {
+func mac(key secret.Value, content []byte) []byte {
 	h := hmac.New(sha256.New, []byte(key.Reveal()))
-	h.Write([]byte(purpose + "\x00"))
 	h.Write(content)
 	return h.Sum(nil)[:macBytes]
+}
+
+func (a *Auth) keys(ctx context.Context) (Keys, error) {
+	keys, err := a.opts.Store.Keys(ctx)
+	if err == nil && min(len(keys.Nonce.Reveal()), len(keys.Session.Reveal())) < minKeyBytes {
+		err = fmt.Errorf("the store's keys need at least %d bytes", minKeyBytes)
+	}
+	if err != nil {
+		return Keys{}, storeFailed(err)
+	}
+	return keys, nil
 }
 
 func random(size int) []byte {
@@ -57,20 +63,24 @@ func random(size int) []byte {
 }
 
 // newNonce stamps random bytes, an expiry and a hash that binds them to the session.
-func (s stamper) newNonce(session Session, expiry time.Time) string {
+func newNonce(key secret.Value, session Session, expiry time.Time) string {
 	unique := random(randomBytes)
 	millis := binary.BigEndian.AppendUint64(nil, uint64(expiry.UnixMilli()))
-	return s.stamp("nonce", slices.Concat(unique, millis, binding(unique, session)))
+	return stamp(key, slices.Concat(unique, millis, binding(unique, session)))
 }
 
 // checkNonce returns the expiry of a nonce that is ours, current and of this session.
-func (s stamper) checkNonce(nonce string, session Session, now time.Time) (time.Time, error) {
-	content := s.open("nonce", nonce, randomBytes+expiryBytes+bindingBytes)
+func (a *Auth) checkNonce(ctx context.Context, nonce string, session Session) (time.Time, error) {
+	keys, err := a.keys(ctx)
+	if err != nil {
+		return time.Time{}, err
+	}
+	content := unstamp(keys.Nonce, nonce, randomBytes+expiryBytes+bindingBytes)
 	if content == nil {
 		return time.Time{}, staleNonce()
 	}
 	expiry := time.UnixMilli(int64(binary.BigEndian.Uint64(content[randomBytes:])))
-	if now.After(expiry) {
+	if a.opts.Now().After(expiry) {
 		return time.Time{}, staleNonce()
 	}
 	if !hmac.Equal(content[randomBytes+expiryBytes:], binding(content[:randomBytes], session)) {

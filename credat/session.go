@@ -1,6 +1,7 @@
 package credat
 
 import (
+	"context"
 	"crypto/rand"
 	"net/http"
 	"strings"
@@ -29,25 +30,32 @@ func idSession(id string) Session       { return Session(digest("id " + id)) }
 // NewSessionID returns a value for [SessionHeader], which a stateless MCP server sets
 // on its answer to initialize. Every replica knows it again, and a client cannot make
 // one up. A stateful server needs none: the SDK's own IDs serve.
-func (a *Auth) NewSessionID() string { return a.stamper.stamp("session", random(randomBytes)) }
+func (a *Auth) NewSessionID(ctx context.Context) (string, error) {
+	keys, err := a.keys(ctx)
+	if err != nil {
+		return "", err
+	}
+	return stamp(keys.Session, random(randomBytes)), nil
+}
 
 // HeaderSession returns the session that an HTTP request names: by a session token as
-// its bearer, or else by an ID from [Auth.NewSessionID].
-func (a *Auth) HeaderSession(header http.Header) Session {
+// its bearer, or else by its MCP session ID.
+func HeaderSession(header http.Header) Session {
 	if session := bearerSession(header); session != "" {
 		return session
 	}
-	return a.issuedSession(header)
+	if id := sessionID(header); id != "" {
+		return idSession(id)
+	}
+	return ""
 }
 
 // RequestSession returns the session of an MCP request, on any transport.
 func (a *Auth) RequestSession(req mcp.Request) Session {
-	if extra := req.GetExtra(); extra != nil {
-		if session := bearerSession(extra.Header); session != "" {
-			return session
-		}
+	if header := headerOf(req); header != nil {
+		return HeaderSession(header)
 	}
-	return a.transportSession(req)
+	return a.ConnectionSession(req.GetSession().(*mcp.ServerSession))
 }
 
 // ConnectionSession returns the session of a stdio, SSE or stateful HTTP connection.
@@ -65,21 +73,39 @@ func (a *Auth) ConnectionSession(conn *mcp.ServerSession) Session {
 	return session.(Session)
 }
 
-// transportSession returns the session that the two tools attach a login to.
-func (a *Auth) transportSession(req mcp.Request) Session {
-	conn := req.GetSession().(*mcp.ServerSession)
-	if extra := req.GetExtra(); extra != nil && extra.Header != nil && conn.ID() == "" {
-		return a.issuedSession(extra.Header) // stateless HTTP
+// toolSession returns the session that the two tools attach a login to. It is never one
+// that the client chose, which others might guess or share.
+func (a *Auth) toolSession(ctx context.Context, req *mcp.CallToolRequest) (Session, error) {
+	header := headerOf(req)
+	if header == nil || req.Session.ID() != "" {
+		return a.ConnectionSession(req.Session), nil
 	}
-	return a.ConnectionSession(conn)
+	keys, err := a.keys(ctx)
+	if err != nil {
+		return "", err
+	}
+	id := sessionID(header)
+	if unstamp(keys.Session, id, randomBytes) == nil {
+		// A tool could return a token instead, but that would put a bearer in a model's context.
+		return "", refuse(NotAuthenticated, "this connection has no MCP session to attach a login to; use POST %s and POST %s, "+
+			"then send the sessionToken as the bearer", ChallengePath, AuthenticatePath)
+	}
+	return idSession(id), nil
 }
 
-func (a *Auth) issuedSession(header http.Header) Session {
-	id := header.Get(SessionHeader)
-	if header.Get(versionHeader) >= firstSessionless || a.stamper.open("session", id, randomBytes) == nil {
+// headerOf is nil unless the request came by streamable HTTP.
+func headerOf(req mcp.Request) http.Header {
+	if extra := req.GetExtra(); extra != nil {
+		return extra.Header
+	}
+	return nil
+}
+
+func sessionID(header http.Header) string {
+	if header.Get(versionHeader) >= firstSessionless {
 		return ""
 	}
-	return idSession(id)
+	return header.Get(SessionHeader)
 }
 
 func bearerSession(header http.Header) Session {

@@ -34,10 +34,10 @@ type statusList struct {
 }
 
 // Vouch returns nil if the owner still stands behind a delegation: the key that signed
-// it is still the owner's, and the status list, at most 30 seconds old, does not revoke
-// it. [Auth.Login] does this itself; Vouch is for what outlives a login.
+// it is still the owner's, and the status list, refetched after 30 seconds, does not
+// revoke it. [Auth.Login] does this itself; Vouch is for what outlives a login.
 func (a *Auth) Vouch(ctx context.Context, s Standing) error {
-	if owner := a.owners[s.Owner]; owner != nil {
+	if owner := (*a.owners.Load())[s.Owner]; owner != nil {
 		keys, err := owner.keys(ctx)
 		if err != nil {
 			return err

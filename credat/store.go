@@ -6,11 +6,15 @@ import (
 	"maps"
 	"sync"
 	"time"
+
+	"github.com/leasegate/leasegate/secret"
 )
 
 // Store keeps what replicas must agree on. It is written to only for presentations
 // that verify. Its methods are called concurrently, and any error denies.
 type Store interface {
+	// Keys is called for every challenge, so it should cost no I/O.
+	Keys(ctx context.Context) (Keys, error)
 	// Spend marks a nonce as used, at least until the time given. Of all calls with
 	// one nonce, on all replicas, exactly one is the first.
 	Spend(ctx context.Context, nonce string, until time.Time) (first bool, err error)
@@ -23,6 +27,14 @@ type Store interface {
 	Delete(ctx context.Context, session Session) error
 }
 
+// Keys are random secrets of 32 bytes or more, the same on every replica.
+type Keys struct {
+	// Nonce authenticates nonces. It must change whenever marks may have been lost.
+	Nonce secret.Value
+	// Session authenticates the IDs from [Auth.NewSessionID].
+	Session secret.Value
+}
+
 const (
 	maxMemoryEntries = 100_000
 	sweepInterval    = time.Minute
@@ -31,7 +43,8 @@ const (
 // memoryStore refuses new entries when it is full, since dropping a nonce's mark would
 // allow a replay.
 type memoryStore struct {
-	now func() time.Time
+	now  func() time.Time
+	keys Keys
 
 	mu      sync.Mutex
 	entries map[memoryKey]memoryEntry
@@ -49,8 +62,11 @@ type memoryEntry struct {
 }
 
 func newMemoryStore(now func() time.Time) *memoryStore {
-	return &memoryStore{now: now, entries: map[memoryKey]memoryEntry{}}
+	keys := Keys{Nonce: secret.New(string(random(minKeyBytes))), Session: secret.New(string(random(minKeyBytes)))}
+	return &memoryStore{now: now, keys: keys, entries: map[memoryKey]memoryEntry{}}
 }
+
+func (s *memoryStore) Keys(context.Context) (Keys, error) { return s.keys, nil }
 
 func (s *memoryStore) Spend(_ context.Context, nonce string, until time.Time) (bool, error) {
 	s.mu.Lock()

@@ -53,18 +53,22 @@ func (a *Auth) Install(server *mcp.Server) {
 	})
 }
 
-func (a *Auth) challengeTool(_ context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-	session := a.transportSession(req)
-	if session == "" {
-		return toolError(noSession()), nil
+func (a *Auth) challengeTool(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+	session, err := a.toolSession(ctx, req)
+	if err != nil {
+		return toolError(refusal(err)), nil
 	}
-	return toolResult(a.challenge(session)), nil
+	challenge, err := a.challenge(ctx, session)
+	if err != nil {
+		return toolError(refusal(err)), nil
+	}
+	return toolResult(challenge), nil
 }
 
 func (a *Auth) authenticateTool(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-	session := a.transportSession(req)
-	if session == "" {
-		return toolError(a.refused(ctx, noSession())), nil
+	session, err := a.toolSession(ctx, req)
+	if err != nil {
+		return toolError(a.refused(ctx, refusal(err))), nil
 	}
 	login, err := a.authenticate(ctx, req.Params.Arguments, session, session)
 	if err != nil {
@@ -75,13 +79,6 @@ func (a *Auth) authenticateTool(ctx context.Context, req *mcp.CallToolRequest) (
 		return toolError(a.refused(ctx, e)), nil
 	}
 	return toolResult(welcome{Authenticated: true, Agent: login.Agent, Scopes: login.Scopes}), nil
-}
-
-// noSession sends the client to HTTP. A tool could return a token instead, but that
-// would put a bearer in a model's context.
-func noSession() *Error {
-	return refuse(NotAuthenticated, "this connection has no MCP session to attach a login to; use POST %s and POST %s, "+
-		"then send the sessionToken as the bearer", ChallengePath, AuthenticatePath)
 }
 
 func toolResult[T answer](body T) *mcp.CallToolResult {

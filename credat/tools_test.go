@@ -131,7 +131,7 @@ func TestALoginBelongsToOneConnection(t *testing.T) {
 		},
 		"stateless HTTP with issued IDs": func(f *fixture, server *mcp.Server) func() client {
 			url := f.serve(stateless(server))
-			return func() client { return f.connect(streamable(url, credat.SessionHeader, f.auth.NewSessionID()), legacy) }
+			return func() client { return f.connect(streamable(url, credat.SessionHeader, f.newSessionID()), legacy) }
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -159,6 +159,14 @@ func TestALoginBelongsToOneConnection(t *testing.T) {
 	}
 }
 
+func (f *fixture) newSessionID() string {
+	id, err := f.auth.NewSessionID(f.t.Context())
+	if err != nil {
+		f.t.Fatal(err)
+	}
+	return id
+}
+
 func stateless(server *mcp.Server) http.Handler {
 	return mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{Stateless: true})
 }
@@ -169,8 +177,8 @@ func TestWithoutASessionTheToolsPointToHTTP(t *testing.T) {
 	for name, c := range map[string]client{
 		"no ID":               f.connect(&mcp.StreamableClientTransport{Endpoint: url}, legacy),
 		"a made-up ID":        f.connect(streamable(url, credat.SessionHeader, "1"), legacy),
-		"another server's ID": f.connect(streamable(url, credat.SessionHeader, f.with().auth.NewSessionID()), legacy),
-		"the modern revision": f.connect(streamable(url, credat.SessionHeader, f.auth.NewSessionID()), modern),
+		"another server's ID": f.connect(streamable(url, credat.SessionHeader, f.with().newSessionID()), legacy),
+		"the modern revision": f.connect(streamable(url, credat.SessionHeader, f.newSessionID()), modern),
 	} {
 		for _, r := range []reply{c.call("credat_challenge", nil), c.answer(reply{Challenge: f.challenge()}, grant{})} {
 			if r.Code != credat.NotAuthenticated || !strings.Contains(r.Error, "POST /credat/challenge and POST /credat/authenticate") {

@@ -101,7 +101,7 @@ func (w *web) get(ctx context.Context, url string, limit int64) ([]byte, error) 
 	}
 	resp, err := w.client.Do(req)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%s: %w", req.URL.Host, errors.Unwrap(err)) // without the URL, whose query may be private
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode != http.StatusOK {

@@ -217,6 +217,23 @@ func TestAStatusListEndsALogin(t *testing.T) {
 	f.wantLogin(login, credat.DelegationRevoked)
 }
 
+func TestASlowStatusListIsBrieflyNoRevocation(t *testing.T) {
+	f, host := newWebFixture(t)
+	login := f.wantLogin(f.logIn(f.delegate(grant{StatusURL: host.PublishStatus(f.owner)})), accepted)
+	host.Handle("/status", func(http.ResponseWriter, *http.Request) { <-t.Context().Done() })
+	impatient, cancel := context.WithTimeout(t.Context(), 0)
+	defer cancel()
+
+	f.advance(74 * time.Second)
+	if err := f.auth.Vouch(impatient, login.Standing); err != nil {
+		t.Errorf("while the list reloads: %v", err)
+	}
+	f.advance(time.Second)
+	if err := f.auth.Vouch(impatient, login.Standing); codeOf(err) != credat.DelegationInvalid {
+		t.Errorf("with a list too old to serve: %v", err)
+	}
+}
+
 func TestAStatusListThatCannotBeTrustedDenies(t *testing.T) {
 	f, host := newWebFixture(t)
 	url := host.URL + "/status"
