@@ -47,6 +47,8 @@ type Config struct {
 	// Secrets resolves the references in this configuration.
 	Secrets secret.Resolver `yaml:"-"`
 	Policy  *policy.Policy  `yaml:"-"`
+	// CredatOwners has an entry for each consumer with credat.
+	CredatOwners []CredatOwner `yaml:"-"`
 
 	services  map[string]*Service
 	consumers map[string]*authn.Consumer

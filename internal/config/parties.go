@@ -53,7 +53,7 @@ func exists[T any](l *loader, at *yamldoc.Node, what, name string, defined map[s
 func (l *loader) consumers(list *yamldoc.Node) {
 	c := l.cfg
 	c.consumers = map[string]*authn.Consumer{}
-	names, tokens := firstLines[string]{}, firstLines[secret.Ref]{}
+	names, tokens, owners := firstLines[string]{}, firstLines[secret.Ref]{}, firstLines[string]{}
 	for i, consumer := range c.Consumers {
 		at := list.Item(i)
 		l.name(at, consumer.Name, names)
@@ -62,7 +62,7 @@ func (l *loader) consumers(list *yamldoc.Node) {
 		tokens.unique(l, at.At("token"), consumer.Token)
 		l.jwt(at.At("jwt"), consumer.JWT)
 		l.mtls(at.At("mtls"), consumer.MTLS)
-		l.credat(at.At("credat"), consumer.Credat)
+		l.credat(at.At("credat"), consumer, owners)
 	}
 	for i, consumer := range c.Consumers {
 		if consumer.Manages != nil {
@@ -92,16 +92,6 @@ func (l *loader) mtls(at *yamldoc.Node, mtls *authn.MTLS) {
 	if l.cfg.TLS == nil || l.cfg.TLS.ClientCAFile == "" {
 		l.Add(at, "needs tls.client_ca_file, to verify client certificates")
 	}
-}
-
-func (l *loader) credat(at *yamldoc.Node, credat *authn.Credat) {
-	if credat == nil {
-		return
-	}
-	if l.require(at, "owner"); !strings.HasPrefix(credat.Owner, "did:") {
-		l.Add(at.At("owner"), "must be a DID, as in did:web:owner.example.com")
-	}
-	l.certPool(at.At("ca_file"), &credat.CAFile)
 }
 
 func (l *loader) manages(at *yamldoc.Node, manages *authn.Manages) {

@@ -1,0 +1,107 @@
+// Package login lets agents log in to the gateway with Credat.
+//
+// A login becomes a caller whose mandate is its delegation, and the broker holds every
+// lease to that. Logins and used nonces live in the broker's store, so any replica
+// serves any step. No login is made unless the audit log has it.
+package login
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"net/url"
+	"slices"
+
+	"github.com/leasegate/leasegate/broker"
+	"github.com/leasegate/leasegate/credat"
+	"github.com/leasegate/leasegate/internal/audit"
+	"github.com/leasegate/leasegate/internal/config"
+	"github.com/leasegate/leasegate/lease"
+)
+
+// Logins is the gateway's [credat.Auth].
+type Logins struct {
+	*credat.Auth
+	broker *broker.Broker
+}
+
+// New follows the broker's configuration as it is now.
+func New(b *broker.Broker, log *audit.Log) (*Logins, error) {
+	cfg := b.Config()
+	public, err := url.Parse(cfg.PublicURL)
+	if err != nil {
+		return nil, err
+	}
+	auth, err := credat.New(credat.Options{
+		ServerDID: "did:web:" + url.QueryEscape(public.Host),
+		Owners:    ownersOf(cfg),
+		Store:     store{b, log},
+		Now:       b.Now,
+		OnRefusal: func(_ context.Context, e *credat.Error) {
+			record := &audit.Record{Event: audit.Login, Via: via, Decision: string(e.Code), Reason: e.Message}
+			if e.Cause != nil {
+				record.Detail = e.Cause.Error()
+			}
+			log.NoteAnonymous(record)
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &Logins{Auth: auth, broker: b}, nil
+}
+
+// Configure follows a reload. It comes before the broker's own, which has every lease
+// vouched for again.
+func (l *Logins) Configure(cfg *config.Config) error { return l.SetOwners(ownersOf(cfg)) }
+
+// Enabled reports whether any consumer logs in with Credat.
+func (l *Logins) Enabled() bool { return len(l.broker.Config().CredatOwners) > 0 }
+
+// Caller returns the agent whose login a request names. Its error is a [*credat.Error].
+func (l *Logins) Caller(r *http.Request) (lease.Caller, error) {
+	login, err := l.Login(r.Context(), credat.HeaderSession(r.Header))
+	if err != nil {
+		return lease.Caller{}, err
+	}
+	standing, _ := json.Marshal(login.Standing) // strings and numbers always encode
+	return lease.Caller{
+		Consumer: consumerOf(l.broker.Config(), login.Owner),
+		Subject:  login.Agent,
+		Mandate: &lease.Mandate{
+			ID: login.ID, Login: string(login.Session), Scopes: login.Scopes, NotAfter: login.NotAfter, Status: standing,
+			Domains:         login.Constraints.AllowedDomains,
+			RequestsPerHour: login.Constraints.RateLimit,
+			MaxValue:        login.Constraints.MaxTransactionValue,
+		},
+	}, nil
+}
+
+// VouchFor is the broker's [broker.Options.Vouch].
+func (l *Logins) VouchFor(ctx context.Context, caller lease.Caller) error {
+	var standing credat.Standing
+	if err := json.Unmarshal(caller.Mandate.Status, &standing); err != nil {
+		return err
+	}
+	if consumerOf(l.broker.Config(), standing.Owner) != caller.Consumer {
+		return errors.New("the delegation's owner is no longer that of its consumer")
+	}
+	return l.Vouch(ctx, standing)
+}
+
+func ownersOf(cfg *config.Config) (owners []credat.Owner) {
+	for _, owner := range cfg.CredatOwners {
+		owners = append(owners, owner.Owner)
+	}
+	return owners
+}
+
+// consumerOf is empty for an owner whom the configuration does not name.
+func consumerOf(cfg *config.Config, owner string) string {
+	at := slices.IndexFunc(cfg.CredatOwners, func(o config.CredatOwner) bool { return o.DID == owner })
+	if at < 0 {
+		return ""
+	}
+	return cfg.CredatOwners[at].Consumer
+}
