@@ -64,7 +64,7 @@ func (c *Consumers) fromCertificate(connection *tls.ConnectionState) (lease.Call
 	subject := leaf.URIs[0].String()
 	if subject != "" && lease.CheckIdentity(subject) == nil {
 		for _, consumer := range c.byCertificate {
-			if consumer.MTLS.Subjects.Match(subject) {
+			if consumer.Accepts(subject) {
 				return lease.Caller{Consumer: consumer.Name, Subject: subject}, nil
 			}
 		}

@@ -75,8 +75,12 @@ func (j *JWT) accepts(claims *jwt.Claims) error {
 	switch {
 	case !slices.Contains(claims.Audience, j.Audience):
 		return fmt.Errorf("%w: the token is for another audience", ErrUnauthenticated)
-	case j.Subjects != nil && !j.Subjects.Match(claims.Subject):
+	case !j.acceptsSubject(claims.Subject):
 		return fmt.Errorf("%w: the token's subject is not among those accepted", ErrUnauthenticated)
 	}
 	return nil
+}
+
+func (j *JWT) acceptsSubject(subject string) bool {
+	return j.Subjects == nil || j.Subjects.Match(subject)
 }

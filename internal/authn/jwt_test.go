@@ -177,7 +177,7 @@ func TestMisbehavingIssuer(t *testing.T) {
 			w.WriteHeader(http.StatusFound)
 		},
 		"is for the issuer": func(w http.ResponseWriter, _ string) { fmt.Fprint(w, document(honest.URL, honest.URL+"/keys")) },
-		"must be an https":  func(w http.ResponseWriter, self string) { fmt.Fprint(w, document(self, "keys")) },
+		"must be a URL":     func(w http.ResponseWriter, self string) { fmt.Fprint(w, document(self, "keys")) },
 		"not a JWK Set":     func(w http.ResponseWriter, self string) { fmt.Fprint(w, document(self, self)) },
 		"is malformed":      func(w http.ResponseWriter, _ string) { fmt.Fprint(w, "<html>") },
 		"more than 1048576": func(w http.ResponseWriter, self string) {
@@ -201,10 +201,10 @@ func TestPrepare(t *testing.T) {
 		"audience is required":       {Issuer: https},
 		"not both":                   {Issuer: https, Audience: "a", JWKSURL: https, JWKSFile: text},
 		"subjects is empty":          {Issuer: https, Audience: "a", Subjects: lease.Patterns{}},
-		"issuer must be an https":    {Issuer: "cluster", Audience: "a"},
-		"issuer uses http://":        {Issuer: plain, Audience: "a"},
-		"jwks_url uses http://":      {Issuer: https, Audience: "a", JWKSURL: plain},
-		"no user or password":        {Issuer: "https://user:pass@issuer.example", Audience: "a"},
+		"issuer: must be a URL":      {Issuer: "cluster", Audience: "a"},
+		"issuer: plain http://":      {Issuer: plain, Audience: "a"},
+		"jwks_url: plain http://":    {Issuer: https, Audience: "a", JWKSURL: plain},
+		"not hold a password":        {Issuer: "https://user:pass@issuer.example", Audience: "a"},
 		"ca_file: holds no PEM":      {Issuer: https, Audience: "a", CAFile: text},
 		"jwks_file: not a JWK Set":   {Issuer: https, Audience: "a", JWKSFile: text},
 		"jwks_file: open":            {Issuer: https, Audience: "a", JWKSFile: text + ".missing"},

@@ -9,11 +9,11 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/netip"
-	"net/url"
 	"os"
 	"strings"
 	"time"
+
+	"github.com/leasegate/leasegate/internal/weburl"
 )
 
 const (
@@ -40,8 +40,8 @@ func (s keySource) open() (*keySet, error) {
 	if address == "" {
 		field, address = "issuer", s.issuer
 	}
-	if err := s.checkURL(address); err != nil {
-		return nil, fmt.Errorf("%s %w", field, err)
+	if _, err := weburl.ParseHTTP(address, s.allowPlaintext); err != nil {
+		return nil, fmt.Errorf("%s: %w", field, err)
 	}
 	client, err := s.client()
 	if err != nil {
@@ -60,18 +60,6 @@ func (s keySource) checkFile() error {
 		return errors.New("holds no public signing key")
 	}
 	return err
-}
-
-func (s keySource) checkURL(address string) error {
-	u, err := url.Parse(address)
-	if err != nil || u.Hostname() == "" || u.User != nil || u.Scheme != "https" && u.Scheme != "http" {
-		return errors.New("must be an https:// URL, with no user or password")
-	}
-	ip, _ := netip.ParseAddr(u.Hostname())
-	if u.Scheme == "http" && !ip.IsLoopback() && u.Hostname() != "localhost" && !s.allowPlaintext {
-		return errors.New("uses http:// off loopback, so anyone on the path could swap the keys; use https:// or set allow_plaintext")
-	}
-	return nil
 }
 
 func (s keySource) client() (*http.Client, error) {
@@ -110,8 +98,8 @@ func (s keySource) download(ctx context.Context, client *http.Client) ([]byte, e
 	if metadata.Issuer != s.issuer {
 		return nil, fmt.Errorf("the discovery document of %s is for the issuer %.200q", s.issuer, metadata.Issuer)
 	}
-	if err := s.checkURL(metadata.JWKSURI); err != nil {
-		return nil, fmt.Errorf("the jwks_uri of %s %w", s.issuer, err)
+	if _, err := weburl.ParseHTTP(metadata.JWKSURI, s.allowPlaintext); err != nil {
+		return nil, fmt.Errorf("the jwks_uri of %s: %w", s.issuer, err)
 	}
 	return get(ctx, client, metadata.JWKSURI)
 }

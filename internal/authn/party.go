@@ -20,6 +20,17 @@ type Consumer struct {
 	Managed bool `yaml:"-"`
 }
 
+// Accepts reports whether a verified subject is among the consumer's own.
+func (c *Consumer) Accepts(subject string) bool {
+	switch {
+	case c.JWT != nil:
+		return c.JWT.acceptsSubject(subject)
+	case c.MTLS != nil:
+		return c.MTLS.Subjects.Match(subject)
+	}
+	return c.Credat != nil
+}
+
 // Manages bounds what a controller may do in the registry.
 type Manages struct {
 	Agents    lease.Patterns `yaml:"agents"`
