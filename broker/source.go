@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/hex"
 	"net/http"
-	"slices"
 
 	"github.com/leasegate/leasegate/crp"
 	"github.com/leasegate/leasegate/internal/audit"
@@ -47,11 +46,7 @@ func (b *Broker) sourceOf(ctx context.Context, service *config.Service, l *lease
 		return s, nil
 	}
 
-	for _, scope := range l.Terms.Scopes {
-		s.scopes = append(s.scopes, service.Scopes[scope].Request...)
-	}
-	slices.Sort(s.scopes)
-	s.scopes = slices.Compact(s.scopes)
+	s.scopes = service.ProviderScopes(l.Terms.Scopes)
 	s.name, err = b.tokenName(ctx, append([]string{"token", service.Name, s.identity, string(bound.Digest[:]), s.subjectToken.Reveal()}, s.scopes...)...)
 	return s, err
 }

@@ -223,11 +223,5 @@ func baseURL(cfg *config.Config, id lease.ID) string {
 
 // credentialType is the service's among the types that CRP names.
 func credentialType(service *config.Service) string {
-	switch name := service.Credential.Type(); {
-	case service.Credential.Brokered():
-		return "oauth_bearer"
-	case name == "api_key" || name == "oauth_bearer" || name == "basic_auth" || name == "connection_string":
-		return name
-	}
-	return "custom"
+	return cmp.Or(service.Credential.StaticType(), "oauth_bearer")
 }

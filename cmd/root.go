@@ -49,6 +49,10 @@ type app struct {
 
 func (a *app) rootCommand() *cobra.Command {
 	root := group("leasegate", "Give agents leases and proxy URLs, never secrets",
+		a.explainCommand(),
+		a.demoCommand(),
+		a.checkCommand(),
+		a.serveCommand(),
 		a.useCommand(),
 		a.execCommand(),
 		a.agentCommand(),

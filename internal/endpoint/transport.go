@@ -1,0 +1,160 @@
+package endpoint
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"io"
+	"mime"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/leasegate/leasegate/broker"
+	"github.com/leasegate/leasegate/crp"
+	"github.com/leasegate/leasegate/internal/httpjson"
+	"github.com/leasegate/leasegate/internal/weburl"
+)
+
+// JSON-RPC's codes for a message that never reaches a method.
+const (
+	parseError     crp.Code = -32700
+	invalidRequest crp.Code = -32600
+	methodNotFound crp.Code = -32601
+)
+
+// message is as much of a JSON-RPC request as routing needs.
+type message struct {
+	Version string          `json:"jsonrpc"`
+	ID      json.RawMessage `json:"id"`
+	Method  string          `json:"method"`
+	Params  json.RawMessage `json:"params"`
+}
+
+func (e *Endpoint) serveMCP(w http.ResponseWriter, r *http.Request) {
+	if err := e.checkOrigin(r); err != nil {
+		httpjson.Problem(w, err)
+		return
+	}
+	p, err := e.identify(r)
+	if err != nil {
+		e.turnAway(w, r, err)
+		return
+	}
+	m, body, ok := readMessage(w, r)
+	switch {
+	case !ok:
+	case m.isPlain(r):
+		e.servePlain(w, r, p, m)
+	default:
+		e.serveSDK(w, r, &visit{principal: p}, body)
+	}
+}
+
+// readMessage reads the one message of a POST, or answers for it and returns false.
+func readMessage(w http.ResponseWriter, r *http.Request) (m *message, body []byte, ok bool) {
+	if r.Method != http.MethodPost {
+		w.Header().Set("Allow", http.MethodPost)
+		httpjson.Problem(w, &broker.Refusal{Status: http.StatusMethodNotAllowed, Code: "method_not_allowed", Detail: "this endpoint takes POST only"})
+		return nil, nil, false
+	}
+	if mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); mediaType != "application/json" {
+		httpjson.Problem(w, &broker.Refusal{Status: http.StatusUnsupportedMediaType, Code: "not_json", Detail: "send Content-Type: application/json, as curl --json does"})
+		return nil, nil, false
+	}
+	body, err := httpjson.Body(w, r)
+	if err != nil {
+		httpjson.Problem(w, err)
+		return nil, nil, false
+	}
+	m = new(message)
+	switch err := json.Unmarshal(body, m); {
+	case err != nil && !json.Valid(body):
+		answer(w, http.StatusBadRequest, nil, nil, crp.NewError(parseError, "the body is not JSON"))
+	case err != nil || m.Version != "" && m.Version != "2.0":
+		answer(w, http.StatusBadRequest, nil, nil, crp.NewError(invalidRequest, "the body must be one JSON-RPC 2.0 message; batches are not accepted"))
+	default:
+		return m, body, true
+	}
+	return nil, nil, false
+}
+
+// isPlain reports whether a message is a CRP call with nothing of MCP about it, as
+// curl sends and the specification's examples show. It has no use for an MCP
+// session, and the SDK would refuse the examples, which lack jsonrpc and id.
+func (m *message) isPlain(r *http.Request) bool {
+	return strings.HasPrefix(m.Method, "crp/") && r.Header["Mcp-Protocol-Version"] == nil && !bytes.Contains(m.Params, []byte(`"_meta"`))
+}
+
+func (e *Endpoint) servePlain(w http.ResponseWriter, r *http.Request, p broker.Principal, m *message) {
+	call, known := e.methods[m.Method]
+	if !known {
+		answer(w, http.StatusOK, m.ID, nil, crp.NewError(methodNotFound, "the methods are crp/use, crp/list, crp/lease and crp/revoke"))
+		return
+	}
+	result, refusal := call(r.Context(), p, m.Params)
+	status := http.StatusOK
+	if isOutage(refusal) {
+		status = http.StatusServiceUnavailable
+	}
+	answer(w, status, m.ID, result, refusal)
+}
+
+func answer(w http.ResponseWriter, status int, id, result json.RawMessage, refusal *crp.Error) {
+	httpjson.Write(w, status, struct {
+		Version string          `json:"jsonrpc"`
+		ID      json.RawMessage `json:"id"`
+		Result  json.RawMessage `json:"result,omitempty"`
+		Error   *crp.Error      `json:"error,omitempty"`
+	}{"2.0", id, result, refusal})
+}
+
+func (e *Endpoint) serveSDK(w http.ResponseWriter, r *http.Request, v *visit, body []byte) {
+	r = r.WithContext(context.WithValue(r.Context(), visitKey{}, v))
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	// The SDK wants both accepted, though it only ever answers with JSON here.
+	r.Header.Set("Accept", "application/json, text/event-stream")
+	e.mcp.ServeHTTP(&visitWriter{ResponseWriter: w, visit: v}, r)
+}
+
+// visitWriter gives an outage its HTTP status, which the SDK has no way to do.
+type visitWriter struct {
+	http.ResponseWriter
+	visit *visit
+	begun bool
+}
+
+func (w *visitWriter) WriteHeader(status int) {
+	if w.begun = true; w.visit.unavailable.Load() {
+		status = http.StatusServiceUnavailable
+	}
+	w.ResponseWriter.WriteHeader(status)
+}
+
+func (w *visitWriter) Write(p []byte) (int, error) {
+	if !w.begun {
+		w.WriteHeader(http.StatusOK)
+	}
+	return w.ResponseWriter.Write(p)
+}
+
+func (w *visitWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+var crossOrigin = http.NewCrossOriginProtection()
+
+// checkOrigin keeps web pages out: those of another origin, and those whose name
+// has been pointed at this machine's loopback.
+func (e *Endpoint) checkOrigin(r *http.Request) error {
+	if crossOrigin.Check(r) != nil {
+		return &broker.Refusal{Status: http.StatusForbidden, Code: "cross_origin", Detail: "requests from another origin are refused"}
+	}
+	host := (&url.URL{Host: r.Host}).Hostname()
+	if local, _ := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr); local == nil || !local.IP.IsLoopback() || weburl.IsLoopback(host) {
+		return nil
+	}
+	if public, err := url.Parse(e.current.Load().config.PublicURL); err == nil && strings.EqualFold(public.Hostname(), host) {
+		return nil
+	}
+	return &broker.Refusal{Status: http.StatusForbidden, Code: "unknown_host", Detail: "the Host header is neither loopback nor that of public_url"}
+}

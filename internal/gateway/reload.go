@@ -1,0 +1,72 @@
+package gateway
+
+import (
+	"cmp"
+	"fmt"
+	"reflect"
+
+	"github.com/leasegate/leasegate/internal/audit"
+	"github.com/leasegate/leasegate/internal/config"
+)
+
+// Reload puts another configuration in force, whole or not at all.
+func (g *Gateway) Reload(next *config.Config) error {
+	running := g.broker.Config()
+	if key := needsRestart(running, next); key != "" {
+		return fmt.Errorf("%s: a change of %s needs a restart", next.Path, key)
+	}
+	next.PublicURL = cmp.Or(next.PublicURL, running.PublicURL)
+	if next.Admin != nil {
+		next.Admin.PublicURL = cmp.Or(next.Admin.PublicURL, running.Admin.PublicURL)
+	}
+	if next.ForwardProxy != nil {
+		next.ForwardProxy.PublicURL = cmp.Or(next.ForwardProxy.PublicURL, running.ForwardProxy.PublicURL)
+	}
+	if err := g.audit.Write(&audit.Record{Event: audit.Config, Decision: "reloaded", Detail: next.Hash}); err != nil {
+		return err
+	}
+	g.broker.Configure(next)
+	g.endpoint.Configure(next)
+	return nil
+}
+
+// needsRestart names a setting that differs and is only read at the start.
+func needsRestart(running, next *config.Config) string {
+	was, now := startSettings(running), startSettings(next)
+	for i, setting := range was {
+		if !reflect.DeepEqual(setting.value, now[i].value) {
+			return setting.key
+		}
+	}
+	return ""
+}
+
+type setting struct {
+	key   string
+	value any
+}
+
+func startSettings(cfg *config.Config) []setting {
+	var (
+		redis   config.Redis
+		admin   config.Admin
+		forward config.ForwardProxy
+	)
+	if cfg.Redis != nil {
+		redis = *cfg.Redis
+		redis.RootCAs = nil
+	}
+	if cfg.Admin != nil {
+		admin = *cfg.Admin
+	}
+	if cfg.ForwardProxy != nil {
+		forward = *cfg.ForwardProxy
+		forward.PublicURL = ""
+	}
+	return []setting{
+		{"listen", cfg.Listen}, {"tls", cfg.TLS}, {"data_dir", cfg.DataDir},
+		{"master_key", cfg.MasterKey}, {"other_keys", cfg.OtherKeys}, {"redis", redis},
+		{"admin.listen", admin.Listen}, {"admin.tls", admin.TLS}, {"forward_proxy", forward}, {"postgres", cfg.Postgres},
+		{"audit", cfg.Audit}, {"telemetry.otlp_endpoint", cfg.Telemetry.OTLPEndpoint},
+	}
+}
