@@ -18,6 +18,7 @@ import (
 	"github.com/leasegate/leasegate/internal/authn"
 	"github.com/leasegate/leasegate/internal/config"
 	"github.com/leasegate/leasegate/internal/httpjson"
+	"github.com/leasegate/leasegate/internal/login"
 	"github.com/leasegate/leasegate/lease"
 )
 
@@ -26,6 +27,7 @@ const metadataPath = "/.well-known/oauth-protected-resource"
 // Endpoint serves consumers.
 type Endpoint struct {
 	broker  *broker.Broker
+	logins  *login.Logins
 	audit   *audit.Log
 	log     *slog.Logger
 	methods map[string]method
@@ -41,8 +43,8 @@ type settings struct {
 }
 
 // New returns the endpoint of a broker, under the broker's configuration.
-func New(b *broker.Broker, log *audit.Log, logger *slog.Logger) *Endpoint {
-	e := &Endpoint{broker: b, audit: log, log: logger, methods: methodsOf(b)}
+func New(b *broker.Broker, logins *login.Logins, log *audit.Log, logger *slog.Logger) *Endpoint {
+	e := &Endpoint{broker: b, logins: logins, audit: log, log: logger, methods: methodsOf(b)}
 	e.mcp = mcp.NewStreamableHTTPHandler(
 		func(*http.Request) *mcp.Server { return e.current.Load().server },
 		// The host is checked by checkOrigin, which also knows public_url.
@@ -61,6 +63,7 @@ func (e *Endpoint) Configure(cfg *config.Config) {
 func (e *Endpoint) Mount(router *mux.Router) {
 	router.Path("/mcp").HandlerFunc(e.serveMCP)
 	router.Path("/api/v1/agents").Methods(http.MethodGet).HandlerFunc(e.withRegistry(listAgents))
+	router.PathPrefix("/credat/").HandlerFunc(e.withLogins(e.logins.Handler()))
 	const agent = "/api/v1/agents/{id:.+}"
 	router.Path(agent).Methods(http.MethodGet).HandlerFunc(e.withRegistry(showAgent))
 	router.Path(agent).Methods(http.MethodPut).HandlerFunc(e.withRegistry(putAgent))
@@ -76,12 +79,18 @@ func (e *Endpoint) identify(r *http.Request) (p broker.Principal, err error) {
 	} else {
 		p.Caller, err = e.current.Load().consumers.Authenticate(r)
 	}
+	if session := login.SessionOf(r); session != "" && errors.Is(err, authn.ErrUnauthenticated) && e.logins.Enabled() {
+		p.Caller, err = e.logins.Caller(r.Context(), session)
+	}
 	p.TraceID = audit.TraceID(r.Header)
 	return p, err
 }
 
 // turnAway answers a request that identify failed on.
 func (e *Endpoint) turnAway(w http.ResponseWriter, r *http.Request, err error) {
+	if e.logins.TurnAway(w, err) {
+		return
+	}
 	refusal := broker.Refuse(err)
 	switch {
 	case errors.Is(err, authn.ErrUnavailable):
@@ -119,6 +128,8 @@ func (e *Endpoint) serveMetadata(w http.ResponseWriter, r *http.Request) {
 // visit is what the handlers behind the MCP SDK need to know of their HTTP request.
 type visit struct {
 	principal broker.Principal
+	// anonymous is set for an agent that has yet to log in, and so has no principal.
+	anonymous bool
 	// unavailable is set when the answer should be a 503, so that balancers and clients try elsewhere.
 	unavailable atomic.Bool
 }

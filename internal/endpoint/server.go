@@ -36,6 +36,7 @@ func (e *Endpoint) newServer() *mcp.Server {
 			return &rawResult{json: result}, nil
 		})
 	}
+	e.logins.Install(server)
 	server.AddReceivingMiddleware(e.negotiate)
 	return server
 }
@@ -43,6 +44,9 @@ func (e *Endpoint) newServer() *mcp.Server {
 // call runs a CRP method for a request that came through the SDK.
 func (e *Endpoint) call(ctx context.Context, name string, params json.RawMessage) (json.RawMessage, *crp.Error) {
 	v := visitOf(ctx)
+	if v.anonymous { // the SDK may read a message with repeated members otherwise than isOpen did
+		return nil, errAnonymous
+	}
 	result, refusal := e.methods[name](ctx, v.principal, params)
 	if isOutage(refusal) {
 		v.unavailable.Store(true)

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/leasegate/leasegate/broker"
+	"github.com/leasegate/leasegate/credat"
 	"github.com/leasegate/leasegate/crp"
 	"github.com/leasegate/leasegate/internal/httpjson"
 	"github.com/leasegate/leasegate/internal/weburl"
@@ -37,7 +38,15 @@ func (e *Endpoint) serveMCP(w http.ResponseWriter, r *http.Request) {
 		httpjson.Problem(w, err)
 		return
 	}
+	if r.Method == http.MethodDelete && r.Header.Get(credat.SessionHeader) != "" && e.mayLogIn(r) {
+		e.endSession(w, r)
+		return
+	}
 	p, err := e.identify(r)
+	if err != nil && e.mayLogIn(r) {
+		e.serveAnonymous(w, r, err)
+		return
+	}
 	if err != nil {
 		e.turnAway(w, r, err)
 		return

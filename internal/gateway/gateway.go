@@ -21,6 +21,7 @@ import (
 	"github.com/leasegate/leasegate/internal/audit"
 	"github.com/leasegate/leasegate/internal/config"
 	"github.com/leasegate/leasegate/internal/endpoint"
+	"github.com/leasegate/leasegate/internal/login"
 	"github.com/leasegate/leasegate/internal/seal"
 	"github.com/leasegate/leasegate/lease"
 	"github.com/leasegate/leasegate/proxy"
@@ -43,6 +44,7 @@ type Gateway struct {
 	log      *slog.Logger
 	audit    *audit.Log
 	broker   *broker.Broker
+	logins   *login.Logins
 	endpoint *endpoint.Endpoint
 	proxy    *proxy.Handler
 
@@ -72,7 +74,7 @@ func Start(cfg *config.Config, o Options) (_ *Gateway, err error) {
 	if err := g.startBroker(cfg, o); err != nil {
 		return nil, err
 	}
-	g.endpoint = endpoint.New(g.broker, g.audit, g.log)
+	g.endpoint = endpoint.New(g.broker, g.logins, g.audit, g.log)
 	g.proxy = proxy.New(g.broker)
 	g.onClose(func() error { g.proxy.Close(); return nil })
 	g.serveHTTP(main, g.router())
@@ -97,10 +99,12 @@ func (g *Gateway) startBroker(cfg *config.Config, o Options) error {
 	if err := g.openAudit(cfg, o, keyring, &started); err != nil {
 		return err
 	}
-	g.broker = broker.New(broker.Options{Config: cfg, Store: store, Keyring: keyring, Audit: g.audit, Logger: g.log})
+	vouch := func(ctx context.Context, caller lease.Caller) error { return g.logins.VouchFor(ctx, caller) }
+	g.broker = broker.New(broker.Options{Config: cfg, Store: store, Keyring: keyring, Audit: g.audit, Logger: g.log, Vouch: vouch})
 	started.Store(g.broker)
 	g.onClose(func() error { g.broker.Close(); return nil })
-	return nil
+	g.logins, err = login.New(g.broker, g.audit)
+	return err
 }
 
 // openAudit opens the log. It comes before the broker, but anchors its tip through it.

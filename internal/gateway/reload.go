@@ -25,6 +25,9 @@ func (g *Gateway) Reload(next *config.Config) error {
 	if err := g.audit.Write(&audit.Record{Event: audit.Config, Decision: "reloaded", Detail: next.Hash}); err != nil {
 		return err
 	}
+	if err := g.logins.Configure(next); err != nil {
+		return err
+	}
 	g.broker.Configure(next)
 	g.endpoint.Configure(next)
 	return nil

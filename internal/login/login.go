@@ -24,6 +24,7 @@ import (
 type Logins struct {
 	*credat.Auth
 	broker *broker.Broker
+	audit  *audit.Log
 }
 
 // New follows the broker's configuration as it is now.
@@ -38,18 +39,12 @@ func New(b *broker.Broker, log *audit.Log) (*Logins, error) {
 		Owners:    ownersOf(cfg),
 		Store:     store{b, log},
 		Now:       b.Now,
-		OnRefusal: func(_ context.Context, e *credat.Error) {
-			record := &audit.Record{Event: audit.Login, Via: via, Decision: string(e.Code), Reason: e.Message}
-			if e.Cause != nil {
-				record.Detail = e.Cause.Error()
-			}
-			log.NoteAnonymous(record)
-		},
+		OnRefusal: func(_ context.Context, e *credat.Error) { log.NoteAnonymous(recordOf(audit.Login, e)) },
 	})
 	if err != nil {
 		return nil, err
 	}
-	return &Logins{Auth: auth, broker: b}, nil
+	return &Logins{Auth: auth, broker: b, audit: log}, nil
 }
 
 // Configure follows a reload. It comes before the broker's own, which has every lease
@@ -59,9 +54,18 @@ func (l *Logins) Configure(cfg *config.Config) error { return l.SetOwners(owners
 // Enabled reports whether any consumer logs in with Credat.
 func (l *Logins) Enabled() bool { return len(l.broker.Config().CredatOwners) > 0 }
 
-// Caller returns the agent whose login a request names. Its error is a [*credat.Error].
-func (l *Logins) Caller(r *http.Request) (lease.Caller, error) {
-	login, err := l.Login(r.Context(), credat.HeaderSession(r.Header))
+// SessionOf returns the session that a request names. An Authorization header decides
+// alone, as it does for other consumers.
+func SessionOf(r *http.Request) credat.Session {
+	if bearer := r.Header["Authorization"]; bearer != nil {
+		return credat.HeaderSession(http.Header{"Authorization": bearer})
+	}
+	return credat.HeaderSession(r.Header)
+}
+
+// Caller returns the agent that is logged in to a session.
+func (l *Logins) Caller(ctx context.Context, session credat.Session) (lease.Caller, error) {
+	login, err := l.Login(ctx, session)
 	if err != nil {
 		return lease.Caller{}, err
 	}
@@ -76,6 +80,24 @@ func (l *Logins) Caller(r *http.Request) (lease.Caller, error) {
 			MaxValue:        login.Constraints.MaxTransactionValue,
 		},
 	}, nil
+}
+
+// TurnAway audits and answers an error in Credat's own terms, and reports whether it was one of Credat's.
+func (l *Logins) TurnAway(w http.ResponseWriter, err error) bool {
+	e, ok := errors.AsType[*credat.Error](err)
+	if ok {
+		l.audit.NoteAnonymous(recordOf(audit.Refusal, e))
+		credat.WriteError(w, e)
+	}
+	return ok
+}
+
+func recordOf(event audit.Event, e *credat.Error) *audit.Record {
+	record := &audit.Record{Event: event, Via: via, Decision: string(e.Code), Reason: e.Message}
+	if e.Cause != nil {
+		record.Detail = e.Cause.Error()
+	}
+	return record
 }
 
 // VouchFor is the broker's [broker.Options.Vouch].
