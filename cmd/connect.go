@@ -31,6 +31,8 @@ const (
 // connection is the flags that say how to reach a gateway.
 type connection struct {
 	url, caFile, certFile, keyFile string
+	// token, when set, takes the place of the usual variables.
+	token string
 }
 
 // register adds the flags to a command and to those beneath it.
@@ -47,7 +49,7 @@ func (c *connection) register(command *cobra.Command) *cobra.Command {
 // connect returns a client of the gateway, as a consumer. It reads the
 // configuration only for what the flags and the environment leave open.
 func (a *app) connect(c *connection) (*crp.Client, error) {
-	client := &crp.Client{URL: cmp.Or(c.url, os.Getenv(urlVariable)), Token: tokenFromEnvironment()}
+	client := &crp.Client{URL: cmp.Or(c.url, os.Getenv(urlVariable)), Token: tokenFromEnvironment(c.token)}
 	if u, err := url.Parse(client.URL); client.URL != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
 		return nil, usagef("the gateway's URL must begin with http:// or https://")
 	}
@@ -80,8 +82,8 @@ func (a *app) hasConfig() bool {
 	return !errors.Is(err, os.ErrNotExist)
 }
 
-func tokenFromEnvironment() func(context.Context) (string, error) {
-	if token := os.Getenv(tokenVariable); token != "" {
+func tokenFromEnvironment(given string) func(context.Context) (string, error) {
+	if token := cmp.Or(given, os.Getenv(tokenVariable)); token != "" {
 		return crp.StaticToken(token)
 	}
 	if path := os.Getenv(tokenFileVariable); path != "" {

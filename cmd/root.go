@@ -56,6 +56,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.useCommand(),
 		a.execCommand(),
 		a.agentCommand(),
+		a.conformanceCommand(),
 		a.versionCommand(),
 	)
 	root.SilenceErrors, root.SilenceUsage = true, true
