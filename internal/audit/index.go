@@ -69,7 +69,7 @@ func (x *index) advance() ([][]section, error) {
 	return slices.Collect(maps.Values(chains)), nil
 }
 
-func indexFile(path string, from int64) (sections map[string]*section, end int64, err error) {
+func indexFile(path string, from int64) (sections []*section, end int64, err error) {
 	info, err := os.Stat(path)
 	if err != nil || info.Mode().IsRegular() && info.Size() <= from {
 		return nil, from, err
@@ -83,7 +83,7 @@ func indexFile(path string, from int64) (sections map[string]*section, end int64
 	}
 	defer file.Close()
 
-	sections, end = map[string]*section{}, from
+	latest, end := map[string]*section{}, from
 	see := func(l line) bool {
 		f, ok := parseFrame(l.text)
 		if !l.torn() {
@@ -92,10 +92,10 @@ func indexFile(path string, from int64) (sections map[string]*section, end int64
 		if !ok || !hasTrailer(l.text) {
 			return false
 		}
-		s := sections[string(f.chain)]
-		if s == nil {
+		s := latest[string(f.chain)]
+		if s == nil || f.seq <= s.last.seq { // exports that were joined may repeat a chain
 			s = &section{path: path, chain: string(f.chain), start: l.start, first: f.place()}
-			sections[s.chain] = s
+			latest[s.chain], sections = s, append(sections, s)
 		}
 		s.end, s.last = l.end, f.place()
 		return true

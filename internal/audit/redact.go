@@ -22,7 +22,7 @@ const (
 	longestCapability = 256
 )
 
-var capability = regexp.MustCompile(lease.IDPrefix + `[0-9a-f]{24,40}|` + lease.SessionPrefix + `[\w-]{24,64}`)
+var capability = regexp.MustCompile(lease.IDPrefix + `[0-9a-f]{24,40}|` + lease.SessionPrefix + `[\w-]{24,}`)
 
 // tidy makes anyone's text fit for the log: without capabilities, and at most
 // limit bytes and an ellipsis long.
@@ -34,8 +34,9 @@ func tidy(text string, limit int) string {
 		return redact(text)
 	}
 	// Redacting comes first, or the cut could leave the beginning of a capability.
-	head := cut(text, limit+longestCapability)
-	return cut(redact(head), limit) + ellipsis
+	// For the same reason the end of what was looked at is never kept.
+	head := redact(cut(text, limit+longestCapability))
+	return cut(head, min(limit, max(len(head)-3*shortestCapability, 0))) + ellipsis
 }
 
 // cut shortens text to limit bytes without splitting a character.
@@ -43,7 +44,7 @@ func cut(text string, limit int) string {
 	if len(text) <= limit {
 		return text
 	}
-	for back := 1; back < utf8.UTFMax && !utf8.RuneStart(text[limit]); back++ {
+	for back := 1; back < utf8.UTFMax && limit > 0 && !utf8.RuneStart(text[limit]); back++ {
 		limit--
 	}
 	return text[:limit]
