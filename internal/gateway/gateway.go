@@ -135,7 +135,7 @@ func (g *Gateway) openAudit(cfg *config.Config, o Options, keyring *seal.Keyring
 func (g *Gateway) router() http.Handler {
 	// Paths stay as they were sent: the proxy must see what the upstream will.
 	router := mux.NewRouter().SkipClean(true).UseEncodedPath()
-	router.MatcherFunc(func(r *http.Request, _ *mux.RouteMatch) bool { return isProxied(r) }).Handler(g.proxy)
+	router.MatcherFunc(func(r *http.Request, _ *mux.RouteMatch) bool { return proxy.Handles(r) }).Handler(g.proxy)
 	g.endpoint.Mount(router)
 	g.mountHealth(router)
 	return router

@@ -9,10 +9,8 @@ import (
 	"net"
 	"net/http"
 	"strconv"
-	"strings"
 	"time"
 
-	"github.com/leasegate/leasegate/broker"
 	"github.com/leasegate/leasegate/internal/config"
 	"github.com/leasegate/leasegate/secret"
 )
@@ -68,6 +66,8 @@ func (g *Gateway) serveHTTP(l *listener, handler http.Handler) {
 		Handler: handler, TLSConfig: l.tls, Protocols: new(http.Protocols),
 		MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: headerPatience, IdleTimeout: idlePatience,
 		ErrorLog: slog.NewLogLogger(g.log.Handler(), slog.LevelDebug), // anyone can cause these
+		// A stream cannot be reset on a connection that its client has stopped reading.
+		HTTP2: &http.HTTP2Config{WriteByteTimeout: time.Minute},
 	}
 	s.Protocols.SetHTTP1(true)
 	s.Protocols.SetHTTP2(true)
@@ -91,5 +91,3 @@ func (g *Gateway) serve(l *listener, s server, run func() error) {
 		}
 	}()
 }
-
-func isProxied(r *http.Request) bool { return strings.HasPrefix(r.URL.Path, broker.ProxyPrefix) }
