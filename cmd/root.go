@@ -57,6 +57,10 @@ func (a *app) rootCommand() *cobra.Command {
 		a.execCommand(),
 		a.agentCommand(),
 		a.conformanceCommand(),
+		a.initCommand(),
+		a.secretCommand(),
+		a.keyCommand(),
+		a.schemaCommand(),
 		a.versionCommand(),
 	)
 	root.SilenceErrors, root.SilenceUsage = true, true

@@ -39,24 +39,25 @@ func (c *Config) Keyring() (*seal.Keyring, error) {
 		refs = slices.Insert(slices.Clone(refs), 0, c.MasterKey)
 	}
 	for _, ref := range refs {
-		key, err := c.readKey(ref)
+		more, err := c.readKeys(ref)
 		if err != nil {
 			return nil, err
 		}
-		keys = append(keys, key)
+		keys = append(keys, more...)
 	}
 	return seal.NewKeyring(keys[0], keys[1:]...)
 }
 
-func (c *Config) readKey(ref secret.Ref) (secret.Value, error) {
-	key, err := c.resolver.Read(ref)
+func (c *Config) readKeys(ref secret.Ref) ([]secret.Value, error) {
+	lines, err := c.resolver.Read(ref)
 	if err != nil {
-		return key, fmt.Errorf("master key %w", err)
+		return nil, fmt.Errorf("master key %w", err)
 	}
-	if _, err := seal.NewKeyring(key); err != nil {
-		return key, fmt.Errorf("%s: %w", ref, err)
+	keys, err := vault.ParseKeys(lines)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", ref, err)
 	}
-	return key, nil
+	return keys, nil
 }
 
 // CheckSecrets reports, by file and line, each reference without a placeholder
@@ -69,7 +70,7 @@ func (c *Config) CheckSecrets() error {
 		}
 	}
 	checkKey := func(at *yamldoc.Node, ref secret.Ref) {
-		if _, err := c.readKey(ref); err != nil && at.Given() {
+		if _, err := c.readKeys(ref); err != nil && at.Given() {
 			problems.Add(at, "%v", err)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"strings"
 
 	"github.com/leasegate/leasegate/exchangers"
@@ -36,7 +37,7 @@ func Load(path string, kinds exchangers.Kinds) (*Config, error) {
 	if root == nil || !problems.Expect(root, yamldoc.Mapping) {
 		return nil, problems.Err()
 	}
-	root = root.Without(func(entry *yamldoc.Node) bool { return isExtension(entry.Key) })
+	root = root.Without(func(entry *yamldoc.Node) bool { return extensionKey.MatchString(entry.Key) })
 	cfg := &Config{Path: absolute, Hash: hashOf(root), source: source{name: path, root: root}}
 	l := &loader{Problems: problems, cfg: cfg, kinds: kinds, dir: filepath.Dir(absolute)}
 	l.decode(root)
@@ -62,8 +63,8 @@ func readFile(path string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(file, yamldoc.MaxBytes+1))
 }
 
-// isExtension reports whether a top-level key only holds anchors, or is meant for an editor.
-func isExtension(key string) bool { return strings.HasPrefix(key, "x-") || key == "$schema" }
+// extensionKey matches the top-level keys that only hold anchors, or are meant for an editor.
+var extensionKey = regexp.MustCompile(`^(x-|\$schema$)`)
 
 func hashOf(root *yamldoc.Node) string {
 	canonical, _ := root.MarshalJSON() // it holds only strings

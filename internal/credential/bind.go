@@ -79,7 +79,7 @@ func (t *Template) Bind(identity string, attributes map[string]string) (*Bound, 
 	bound, err := t.bind(v, identity, attributes)
 	if err != nil {
 		t.cache.Invalidate(identity)
-		return nil, err
+		return nil, errors.New(strings.ReplaceAll(err.Error(), "\n", "; "))
 	}
 	t.cache.Set(identity, bound)
 	return bound, nil

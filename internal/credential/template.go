@@ -171,15 +171,29 @@ func (t *Template) validate(v *variant, problems *yamldoc.Problems) {
 	for _, at := range missing(fieldsOf(exchanger), nil) {
 		problems.Reject(v.node.At(at...), "is required")
 	}
-	if problems.Within(v.node) || slices.ContainsFunc(t.base.node.Children, problems.Within) {
+	if v.faulty(problems) {
 		return
 	}
 	_, err := (&binding{Template: t, sample: true}).fill(common, exchanger)
-	if fault, ok := errors.AsType[*exchangers.FieldError](err); ok {
+	v.report(err, problems)
+}
+
+// report puts each of the faults that err may join on the line of its field.
+func (v *variant) report(err error, problems *yamldoc.Problems) {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		for _, each := range joined.Unwrap() {
+			v.report(each, problems)
+		}
+	} else if fault, ok := errors.AsType[*exchangers.FieldError](err); ok {
 		problems.Add(v.node.At(strings.Split(fault.Field, ".")...), "%s", fault.Problem)
 	} else if err != nil {
 		problems.Add(v.node, "%v", err)
 	}
+}
+
+// faulty reports whether a problem has been found in any of the variant's fields.
+func (v *variant) faulty(problems *yamldoc.Problems) bool {
+	return problems.Within(v.node) || slices.ContainsFunc(v.node.Children, problems.Within)
 }
 
 // Check binds each set of fields that has no placeholder, and so finds the
@@ -190,11 +204,9 @@ func (t *Template) Check(problems *yamldoc.Problems) {
 		variants = map[string]*variant{"": t.base}
 	}
 	for identity, v := range variants {
-		if v.placeholders || problems.Within(v.node) || slices.ContainsFunc(v.node.Children, problems.Within) {
-			continue
-		}
-		if _, err := t.bind(v, identity, nil); err != nil {
-			problems.Add(v.node, "%v", err)
+		if !v.placeholders && !v.faulty(problems) {
+			_, err := t.bind(v, identity, nil)
+			v.report(err, problems)
 		}
 	}
 }

@@ -44,15 +44,22 @@ func (f KeyFile) Rotate() error {
 
 func newKeyLine() []byte { return []byte(seal.GenerateKey().Reveal() + "\n") }
 
-func (f KeyFile) parse(data []byte) (keys []secret.Value, err error) {
-	for line := range strings.FieldsSeq(string(data)) {
-		keys = append(keys, secret.New(line))
-	}
-	if len(keys) == 0 {
-		return nil, fmt.Errorf("%s is empty; restore it from a backup", f)
-	}
-	if _, err := seal.NewKeyring(keys[0], keys[1:]...); err != nil {
+func (f KeyFile) parse(data []byte) ([]secret.Value, error) {
+	keys, err := ParseKeys(secret.New(string(data)))
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", f, err)
 	}
 	return keys, nil
+}
+
+// ParseKeys reads one or more master keys, one to a line.
+func ParseKeys(lines secret.Value) (keys []secret.Value, err error) {
+	for line := range strings.FieldsSeq(lines.Reveal()) {
+		keys = append(keys, secret.New(line))
+	}
+	if len(keys) == 0 {
+		return nil, errors.New("it holds no key; restore it from a backup")
+	}
+	_, err = seal.NewKeyring(keys[0], keys[1:]...)
+	return keys, err
 }

@@ -118,7 +118,7 @@ func (d *Decoder) decodeFields(n *Node, fields []Field) {
 				d.decode(entry, field.Value)
 			}
 		}
-		if !known {
+		if !known && !d.Problems.full() {
 			d.reportUnknown(entry, fields)
 		}
 	}

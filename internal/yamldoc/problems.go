@@ -7,7 +7,10 @@ import (
 	"strings"
 )
 
-const maxShown = 100
+const (
+	maxShown = 100
+	maxKept  = 1000
+)
 
 // Problem is one fault in a file.
 type Problem struct {
@@ -23,12 +26,15 @@ type Problems struct {
 	found []Problem
 	// rejected holds the paths that could not be read. What follows from that goes unsaid.
 	rejected map[string]bool
+	// tainted holds the paths that have a fault in or beneath them.
+	tainted map[string]bool
 }
 
 // Add reports a fault at a node, unless it lies in one that was rejected.
 func (p *Problems) Add(at *Node, format string, args ...any) {
-	if !p.Rejected(at) {
+	if !p.full() && !p.Rejected(at) {
 		p.found = append(p.found, Problem{at.Line, at.Path(), fmt.Sprintf(format, args...)})
+		p.taint(at)
 	}
 }
 
@@ -44,11 +50,24 @@ func (p *Problems) Reject(at *Node, format string, args ...any) {
 	p.silence(at)
 }
 
+func (p *Problems) full() bool { return len(p.found) >= maxKept }
+
 func (p *Problems) silence(at *Node) {
 	if p.rejected == nil {
 		p.rejected = map[string]bool{}
 	}
-	p.rejected[at.Path()] = true
+	if !p.full() {
+		p.rejected[at.Path()] = true
+	}
+}
+
+func (p *Problems) taint(at *Node) {
+	if p.tainted == nil {
+		p.tainted = map[string]bool{}
+	}
+	for n := at; n != nil; n = n.parent {
+		p.tainted[n.Path()] = true
+	}
 }
 
 func (p *Problems) addAtLine(line int, message string) {
@@ -56,13 +75,7 @@ func (p *Problems) addAtLine(line int, message string) {
 }
 
 // Within reports whether a fault has been found in the node or beneath it.
-func (p *Problems) Within(n *Node) bool {
-	path := n.Path()
-	return slices.ContainsFunc(p.found, func(problem Problem) bool {
-		rest, ok := strings.CutPrefix(problem.Path, path)
-		return ok && (path == "" || rest == "" || rest[0] == '.' || rest[0] == '[')
-	})
-}
+func (p *Problems) Within(n *Node) bool { return p.full() || len(p.tainted) > 0 && p.tainted[n.Path()] }
 
 // Err returns the faults as an [*Error], or nil when there are none.
 func (p *Problems) Err() error {
@@ -92,7 +105,7 @@ func (e *Error) Error() string {
 		lines = append(lines, fmt.Sprintf("%s:%d: %s", e.File, p.Line, strings.TrimPrefix(p.Path+": "+p.Message, ": ")))
 	}
 	if more := len(e.Problems) - maxShown; more > 0 {
-		lines = append(lines, fmt.Sprintf("%s: and %d more", e.File, more))
+		lines = append(lines, fmt.Sprintf("%s: and at least %d more", e.File, more))
 	}
 	return strings.Join(lines, "\n")
 }
