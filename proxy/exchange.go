@@ -72,6 +72,9 @@ func (x *exchange) admit() (refusal *broker.Refusal) {
 		return leaseInPath
 	}
 	overrides := x.overrides()
+	if failure := x.upload.failed(); failure != nil {
+		return failure
+	}
 	if len(overrides) > override.Max {
 		return tooManyOverrides
 	}

@@ -27,7 +27,7 @@ var (
 	bodyBroken       = refusal(http.StatusBadRequest, "request_broken", "the request's body ended early")
 	bodyStalled      = refusal(http.StatusRequestTimeout, "request_stalled", "the request's body stopped coming")
 	callerGone       = refusal(statusCallerGone, "caller_gone", "the caller closed its connection")
-	leaseEnded       = refusal(http.StatusForbidden, "lease_ended", "the lease ended while the request was under way")
+	leaseEnded       = refusal(http.StatusForbidden, "lease_ended", "the lease ended, or could no longer be confirmed, while the request was under way")
 
 	unsignable      = refusal(http.StatusBadGateway, "signing_failed", "the request could not be signed with the service's credential")
 	unreachable     = refusal(http.StatusBadGateway, "upstream_unreachable", "the upstream could not be reached")
