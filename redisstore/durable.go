@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -27,7 +28,7 @@ func sendDurably(primary *redis.Client, steps []*step) {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	send(ctx, conn.Pipeline(), steps)
-	written := answered(steps)
+	written := slices.DeleteFunc(slices.Clone(steps), func(st *step) bool { return st.outcome() != nil })
 	if len(written) == 0 {
 		return
 	}

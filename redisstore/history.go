@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -178,7 +179,7 @@ func (h *history) advance(ctx context.Context) (done bool, err error) {
 func (h *history) act(ctx context.Context, action string, epoch, floor int64) (fleetState, error) {
 	st := fleetStep(epochScript, epoch, action, floor)
 	if h.servers.run(ctx, st) != nil {
-		return fleetState{}, errors.Join(st.err, errNoAnswer)
+		return fleetState{}, cmp.Or(st.err, errNoAnswer)
 	}
 	r := st.reply
 	return fleetState{epoch: r.number(1), settled: r.number(2) == 1, head: r.number(3), attended: r.number(4) == 1}, nil

@@ -74,8 +74,13 @@ func (o Options) connect(onConnect func(context.Context, *redis.Conn) error) (se
 	u.Protocol, u.DisableIdentity = 2, true
 	u.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 
-	if network == "" {
-		return servers{redis.NewUniversalClient(u)}, nil
+	switch {
+	case u.IsClusterMode:
+		cluster := u.Cluster()
+		cluster.DisableRoutingPolicies = true // every command has one slot
+		return servers{redis.NewClusterClient(cluster)}, nil
+	case u.MasterName != "":
+		return servers{redis.NewFailoverClient(u.Failover())}, nil
 	}
 	single := u.Simple()
 	single.Network = network

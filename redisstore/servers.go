@@ -1,9 +1,9 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -73,6 +73,9 @@ func (s servers) deliver(ctx context.Context, steps []*step, carry func(map[*red
 		var again []*step
 		var displaced bool
 		for _, st := range steps {
+			if _, moving := redis.IsAskError(st.err); moving && !st.durable {
+				s.chase(ctx, st)
+			}
 			if st.reply != nil {
 				continue
 			}
@@ -93,6 +96,19 @@ func (s servers) deliver(ctx context.Context, steps []*step, carry func(map[*red
 	}
 }
 
+// chase lets the cluster client follow a step's keys to the node that is importing them.
+func (s servers) chase(ctx context.Context, st *step) {
+	st.spelled = true
+	command := redis.NewCmd(ctx, st.command()...)
+	st.err = s.client.Process(ctx, once{command})
+	st.reply, _ = command.Val().([]any)
+}
+
+// once is a command that go-redis may redirect, but not repeat.
+type once struct{ *redis.Cmd }
+
+func (once) NoRetry() bool { return true }
+
 // turnedAway reports whether a command did not run, but may soon: here once its
 // slot has moved, or on another connection. After READONLY go-redis redials.
 func turnedAway(err error) bool {
@@ -107,22 +123,16 @@ func send(ctx context.Context, pipe redis.Pipeliner, steps []*step) {
 	for i, st := range steps {
 		commands[i] = pipe.Do(ctx, st.command()...)
 	}
-	_, failure := pipe.Exec(ctx)
+	_, _ = pipe.Exec(ctx) // a failure is copied onto every command, even those that were answered
 	for i, st := range steps {
-		// A pipeline's failure is copied onto its commands, even those that were answered.
-		if st.reply, _ = commands[i].Val().([]any); st.reply != nil {
-			st.err = nil
-		} else if st.err = commands[i].Err(); st.err == nil {
-			st.err = errors.Join(failure, errNoAnswer)
+		st.err = nil
+		if st.reply, _ = commands[i].Val().([]any); st.reply == nil {
+			st.err = cmp.Or(commands[i].Err(), errNoAnswer)
 		}
 	}
 }
 
 var errNoAnswer = errors.New("no answer")
-
-func answered(steps []*step) []*step {
-	return slices.DeleteFunc(slices.Clone(steps), func(st *step) bool { return st.outcome() != nil })
-}
 
 // pause reports whether ctx outlasted it.
 func pause(ctx context.Context, d time.Duration) bool {

@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -72,7 +73,7 @@ func every(ctx context.Context, interval time.Duration, do func(context.Context)
 // first failure. Once they are on their way it waits for them even if ctx ends,
 // so that a caller who gives up does not lose track of what was done.
 func (s *Store) run(ctx context.Context, steps ...*step) error {
-	if err := errors.Join(ctx.Err(), s.Ready()); err != nil {
+	if err := cmp.Or(ctx.Err(), s.Ready()); err != nil {
 		for _, st := range steps {
 			st.err = err
 		}

@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strconv"
@@ -82,7 +83,7 @@ func (s servers) inspect(ctx context.Context, primary *redis.Client, shards []sh
 		reads[i] = pipe.HMGet(ctx, sh.markKey(), markFields...)
 	}
 	if _, err := pipe.Exec(ctx); described.Val() == "" {
-		return holder{}, errors.Join(err, errNoAnswer)
+		return holder{}, cmp.Or(err, errNoAnswer)
 	}
 	h := holder{info: parseInfo(described.Val())}
 	for i, read := range reads {

@@ -214,3 +214,16 @@ func (s *Server) FillMemory() (free func()) {
 	s.Do("CONFIG", "SET", "maxmemory", "1")
 	return func() { s.Do("CONFIG", "SET", "maxmemory", "0") }
 }
+
+// AwaitReplicas waits until n replicas have acknowledged everything written so far.
+func (s *Server) AwaitReplicas(n int) {
+	s.t.Helper()
+	testenv.Eventually(s.t, "the replicas of "+s.Addr+" are in step", func() bool {
+		ctx, pipe := context.Background(), s.client.Pipeline()
+		pipe.Publish(ctx, "redistest", "") // moves this connection's offset to the end
+		acknowledged := pipe.Do(ctx, "WAIT", n, 100)
+		_, _ = pipe.Exec(ctx)
+		count, _ := acknowledged.Int()
+		return count >= n
+	})
+}
