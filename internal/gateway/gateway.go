@@ -133,12 +133,17 @@ func (g *Gateway) openAudit(cfg *config.Config, o Options, keyring *seal.Keyring
 }
 
 func (g *Gateway) router() http.Handler {
-	// Paths stay as they were sent: the proxy must see what the upstream will.
 	router := mux.NewRouter().SkipClean(true).UseEncodedPath()
-	router.MatcherFunc(func(r *http.Request, _ *mux.RouteMatch) bool { return proxy.Handles(r) }).Handler(g.proxy)
 	g.endpoint.Mount(router)
 	g.mountHealth(router)
-	return router
+	// The proxy comes before the router, which copies each request twice.
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if proxy.Handles(r) {
+			g.proxy.ServeHTTP(w, r)
+		} else {
+			router.ServeHTTP(w, r)
+		}
+	})
 }
 
 // URL is the gateway's public_url.
