@@ -61,6 +61,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.secretCommand(),
 		a.keyCommand(),
 		a.schemaCommand(),
+		a.auditCommand(),
 		a.versionCommand(),
 	)
 	root.SilenceErrors, root.SilenceUsage = true, true

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	defaultRotateBytes = 64 << 20
+	defaultRotateBytes = 100 << 20
 	// maxFileAge lets retention reach the records of a quiet gateway too.
 	maxFileAge = 24 * time.Hour
 
@@ -37,7 +37,7 @@ var (
 type Options struct {
 	Dir     string
 	Keyring *seal.Keyring
-	// RotateBytes is the size at which a new file begins. Zero means 64 MiB.
+	// RotateBytes is the size at which a new file begins. Zero means 100 MiB.
 	RotateBytes int64
 	// Retention is the age at which a file is removed. Zero keeps them all.
 	Retention time.Duration
