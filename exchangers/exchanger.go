@@ -130,3 +130,9 @@ type Signer interface {
 	// if signed and sent again, as when a server demands a nonce.
 	Observe(*http.Response) (again bool)
 }
+
+// A Revealing [Signer] puts secrets other than its token on a request. The
+// gateway scrubs them from replies too.
+type Revealing interface {
+	Secrets() []secret.Value
+}

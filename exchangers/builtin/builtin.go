@@ -9,6 +9,7 @@ import (
 	"github.com/leasegate/leasegate/exchangers/githubapp"
 	"github.com/leasegate/leasegate/exchangers/idjag"
 	"github.com/leasegate/leasegate/exchangers/jwtbearer"
+	"github.com/leasegate/leasegate/exchangers/sigv4"
 	"github.com/leasegate/leasegate/exchangers/tokenexchange"
 )
 
@@ -21,5 +22,6 @@ func Kinds() exchangers.Kinds {
 		"token_exchange":     tokenexchange.New,
 		"id_jag":             idjag.New,
 		"github_app":         githubapp.New,
+		"aws_sigv4":          sigv4.New,
 	}
 }

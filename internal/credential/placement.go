@@ -129,6 +129,9 @@ func (b *Bound) Inject(token exchangers.Token) (*Injection, error) {
 		if err != nil {
 			return nil, showable(err)
 		}
+		if revealing, ok := signer.(exchangers.Revealing); ok {
+			injection.Secrets = append(injection.Secrets, revealing.Secrets()...)
+		}
 		if injection.Signer = signer; signer != nil {
 			return injection, nil
 		}
