@@ -122,3 +122,10 @@ func revoke(t testing.TB, s *Store, key lease.Key) {
 	must(t, err)
 	must(t, s.Publish(t.Context(), key.String()))
 }
+
+// still stops what a store does in the background.
+func still(s *Store) {
+	s.stop()
+	s.workers.Wait()
+	s.fleet.report(nil)
+}

@@ -51,11 +51,11 @@ func (r *Relay) URL() string { return "redis://" + r.Addr + "/0" }
 // Cut holds back all bytes, both ways, and closes nothing: a partition.
 func (r *Relay) Cut() { r.change(func() { r.cut = true }) }
 
-// LoseReplies passes requests on, and closes each connection as soon as the server answers.
-func (r *Relay) LoseReplies() { r.change(func() { r.mute = true }) }
+// LoseReply closes the next connection on which the server answers, before the answer arrives.
+func (r *Relay) LoseReply() { r.change(func() { r.mute = true }) }
 
-// Heal undoes Cut and LoseReplies. What was held back arrives late.
-func (r *Relay) Heal() { r.change(func() { r.cut, r.mute = false, false }) }
+// Heal undoes Cut. What was held back arrives late.
+func (r *Relay) Heal() { r.change(func() { r.cut = false }) }
 
 // Point sends new connections to another server. Those that are open stay where they are.
 func (r *Relay) Point(target string) { r.change(func() { r.target = target }) }
@@ -105,6 +105,9 @@ func (l link) Write(data []byte) (int, error) {
 		l.relay.changed.Wait()
 	}
 	lost := l.replies && l.relay.mute
+	if lost {
+		l.relay.mute = false
+	}
 	l.relay.mu.Unlock()
 	if lost {
 		return 0, net.ErrClosed

@@ -227,3 +227,10 @@ func (s *Server) AwaitReplicas(n int) {
 		return count >= n
 	})
 }
+
+// Follow makes the server a replica of another. It keeps its connections, and answers READONLY.
+func (s *Server) Follow(primary string) {
+	s.t.Helper()
+	host, port, _ := net.SplitHostPort(primary)
+	s.Do("REPLICAOF", host, port)
+}
