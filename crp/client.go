@@ -58,8 +58,8 @@ func (c *Client) Use(ctx context.Context, params UseParams) (Handle, error) {
 		if err == nil && handle.Lease.ID == "" {
 			return Handle{}, errors.New("crp/use: the reply has no lease")
 		}
-		pending := c.announce(err, &announced)
-		if pending == nil {
+		pending, refused := errors.AsType[*Error](err)
+		if !refused || !c.awaits(pending, &announced) {
 			return handle, err
 		}
 		if !sleep(ctx, max(seconds(pending.Data.RetryAfter), time.Second)) {
@@ -68,18 +68,17 @@ func (c *Client) Use(ctx context.Context, params UseParams) (Handle, error) {
 	}
 }
 
-// announce returns the approval that err asks for, if the client waits for
-// those, and tells AwaitApproval of it unless it is the one last announced.
-func (c *Client) announce(err error, last *string) *Error {
-	pending, ok := errors.AsType[*Error](err)
-	if !ok || pending.Code != RequireApproval || c.AwaitApproval == nil {
-		return nil
+// awaits reports whether a refusal asks for an approval that the client waits
+// for, and tells AwaitApproval of it unless it is the one last announced.
+func (c *Client) awaits(refusal *Error, announced *string) bool {
+	if refusal.Code != RequireApproval || c.AwaitApproval == nil {
+		return false
 	}
-	if pending.Data.ApprovalID != *last {
-		*last = pending.Data.ApprovalID
-		c.AwaitApproval(pending)
+	if refusal.Data.ApprovalID != *announced {
+		*announced = refusal.Data.ApprovalID
+		c.AwaitApproval(refusal)
 	}
-	return pending
+	return true
 }
 
 func (p UseParams) parent() string {

@@ -94,10 +94,10 @@ func (h *Held) keepAlive(ttl *int64) error {
 			sleep(h.ctx, left)
 			return fmt.Errorf("the lease expired, as it could not be renewed: %w", err)
 		default:
-			h.client.announce(err, &announced)
 			failures++
 			pause = min(minRenewalPause<<min(failures, 8), maxRetryPause, left/2)
 			if refusal, ok := errors.AsType[*Error](err); ok {
+				h.client.awaits(refusal, &announced)
 				pause = max(pause, min(seconds(refusal.Data.RetryAfter), left))
 			}
 		}
