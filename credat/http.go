@@ -72,17 +72,23 @@ func (a *Auth) serveLogout(w http.ResponseWriter, r *http.Request) {
 // and body that Credat's clients expect.
 func WriteError(w http.ResponseWriter, err error) {
 	e := refusal(err)
+	if e.Status() == http.StatusUnauthorized {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+	}
+	writeJSON(w, e.Status(), e)
+}
+
+// Status is the error's HTTP status.
+func (e *Error) Status() int {
 	switch e.Code {
 	case InvalidRequest:
-		writeJSON(w, http.StatusBadRequest, e)
+		return http.StatusBadRequest
 	case InsufficientScopes, ConstraintViolation:
-		writeJSON(w, http.StatusForbidden, e)
+		return http.StatusForbidden
 	case Unavailable:
-		writeJSON(w, http.StatusServiceUnavailable, e)
-	default:
-		w.Header().Set("WWW-Authenticate", "Bearer")
-		writeJSON(w, http.StatusUnauthorized, e)
+		return http.StatusServiceUnavailable
 	}
+	return http.StatusUnauthorized
 }
 
 // answer is anything that this package sends.

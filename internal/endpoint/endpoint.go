@@ -14,6 +14,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/leasegate/leasegate/broker"
+	"github.com/leasegate/leasegate/credat"
 	"github.com/leasegate/leasegate/internal/audit"
 	"github.com/leasegate/leasegate/internal/authn"
 	"github.com/leasegate/leasegate/internal/config"
@@ -88,7 +89,8 @@ func (e *Endpoint) identify(r *http.Request) (p broker.Principal, err error) {
 
 // turnAway answers a request that identify failed on.
 func (e *Endpoint) turnAway(w http.ResponseWriter, r *http.Request, err error) {
-	if e.logins.TurnAway(w, err) {
+	if refusal := e.logins.Refusal(err); refusal != nil {
+		credat.WriteError(w, refusal)
 		return
 	}
 	refusal := broker.Refuse(err)

@@ -44,7 +44,7 @@ func (e *Endpoint) serveAnonymous(w http.ResponseWriter, r *http.Request, uniden
 		return
 	}
 	if !m.isOpen() {
-		e.turnAway(w, r, unidentified)
+		e.askToLogIn(w, r, m, unidentified)
 		return
 	}
 	if m.Method == "initialize" {
@@ -56,6 +56,18 @@ func (e *Endpoint) serveAnonymous(w http.ResponseWriter, r *http.Request, uniden
 		w.Header().Set(credat.SessionHeader, id)
 	}
 	e.serveSDK(w, r, &visit{anonymous: true}, body)
+}
+
+// askToLogIn refuses a call in an MCP session with a JSON-RPC error. Any other body makes
+// the Go client close the session, and so end its leases, when it need only log in again.
+func (e *Endpoint) askToLogIn(w http.ResponseWriter, r *http.Request, m *message, unidentified error) {
+	refusal := e.logins.Refusal(unidentified)
+	if refusal == nil {
+		e.turnAway(w, r, unidentified)
+		return
+	}
+	w.Header().Set("WWW-Authenticate", `Bearer realm="leasegate"`)
+	answer(w, refusal.Status(), m.ID, nil, crp.NewError(crp.PolicyDenied, string(refusal.Code)+": "+refusal.Message))
 }
 
 func (m *message) isOpen() bool {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -150,6 +151,10 @@ func (f *fleet) send(method, url string, header http.Header, body []byte) reply 
 	text, _ := io.ReadAll(resp.Body)
 	r := reply{status: resp.StatusCode, text: string(text)}
 	_ = json.Unmarshal(text, &r) // not every answer is one of these
+	var rpc struct{ Error crp.Error }
+	if json.Unmarshal(text, &rpc) == nil && rpc.Error.Code == crp.PolicyDenied {
+		r.Code, _, _ = strings.Cut(rpc.Error.Message, ":")
+	}
 	return r
 }
 
@@ -205,9 +210,7 @@ func (f *fleet) connect(revision string, header http.Header) agent {
 	if err := mcp.AddSendingCustomMethod[*useParams, *useResult](client, crp.MethodUse); err != nil {
 		f.t.Fatal(err)
 	}
-	transport := &mcp.StreamableClientTransport{
-		Endpoint: f.url("/mcp"), HTTPClient: &http.Client{Transport: balancer{f, header}}, DisableStandaloneSSE: true,
-	}
+	transport := &mcp.StreamableClientTransport{Endpoint: f.url("/mcp"), HTTPClient: &http.Client{Transport: balancer{f, header}}}
 	session, err := client.Connect(f.t.Context(), transport, &mcp.ClientSessionOptions{ProtocolVersion: revision})
 	if err != nil {
 		f.t.Fatal(err)

@@ -82,14 +82,13 @@ func (l *Logins) Caller(ctx context.Context, session credat.Session) (lease.Call
 	}, nil
 }
 
-// TurnAway audits and answers an error in Credat's own terms, and reports whether it was one of Credat's.
-func (l *Logins) TurnAway(w http.ResponseWriter, err error) bool {
+// Refusal returns Credat's error, if err is one, and audits it.
+func (l *Logins) Refusal(err error) *credat.Error {
 	e, ok := errors.AsType[*credat.Error](err)
 	if ok {
 		l.audit.NoteAnonymous(recordOf(audit.Refusal, e))
-		credat.WriteError(w, e)
 	}
-	return ok
+	return e
 }
 
 func recordOf(event audit.Event, e *credat.Error) *audit.Record {

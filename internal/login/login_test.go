@@ -109,6 +109,21 @@ func TestALoginAndItsLeasesEnd(t *testing.T) {
 	})
 }
 
+func TestAnAgentLogsInAgainInItsSessionAndKeepsItsLeases(t *testing.T) {
+	f := newFleet(t)
+	delegation := f.delegate(grant{})
+	a := f.logIn(legacy, delegation)
+	f.advance(30 * time.Minute)
+	h := a.use("crm")
+	f.advance(30 * time.Minute)
+	if _, err := a.try("crm"); err == nil || !strings.Contains(err.Error(), string(credat.SessionExpired)) {
+		t.Fatalf("after an hour: %v", err)
+	}
+	a.call("credat_authenticate", object{"presentation": f.agent.Present(a.call("credat_challenge", nil).Challenge, delegation)})
+	f.wantLease(a.use("crm"), 200, "")
+	f.wantLease(h, 200, "")
+}
+
 func TestANonceWorksOnceInTheFleet(t *testing.T) {
 	f := newFleet(t)
 	p := f.presentation(f.delegate(grant{}))
@@ -147,6 +162,9 @@ func TestANonceWorksOnceInTheFleet(t *testing.T) {
 func TestWhatIsOpenWithoutALogin(t *testing.T) {
 	onBothRevisions(t, func(t *testing.T, f *fleet, revision string) {
 		a := f.connect(revision, nil)
+		if _, err := a.try("crm"); err == nil || !strings.Contains(err.Error(), "Unauthorized") {
+			t.Errorf("crp/use gave %v", err)
+		}
 		tools, err := a.ListTools(t.Context(), nil)
 		if listed, _ := json.Marshal(tools); err != nil || !strings.Contains(string(listed), `"name":"credat_challenge"`) {
 			t.Errorf("tools/list gave %s, %v", listed, err)
@@ -157,9 +175,6 @@ func TestWhatIsOpenWithoutALogin(t *testing.T) {
 		}
 		if revision == modern && !strings.Contains(r.Error, "POST /credat/challenge and POST /credat/authenticate") {
 			t.Errorf("got %+v", r)
-		}
-		if _, err := a.try("crm"); err == nil || !strings.Contains(err.Error(), "Unauthorized") {
-			t.Errorf("crp/use gave %v", err)
 		}
 	})
 }
