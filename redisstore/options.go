@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -87,7 +88,8 @@ func (o Options) connect(onConnect func(context.Context, *redis.Conn) error) (se
 	return servers{redis.NewClient(single)}, nil
 }
 
-// locate returns the addresses, and for a single server its network.
+// locate returns the addresses, and for a single server its network. They are
+// copies, because go-redis adds to them.
 func (o Options) locate() (u *redis.UniversalOptions, network string, err error) {
 	single, cluster := o.URL != "", len(o.ClusterAddrs) > 0
 	sentinel := o.SentinelMaster != "" || len(o.SentinelAddrs) > 0
@@ -105,9 +107,9 @@ func (o Options) locate() (u *redis.UniversalOptions, network string, err error)
 		if o.SentinelMaster == "" || len(o.SentinelAddrs) == 0 {
 			return nil, "", errors.New("a Sentinel group needs both the primary's name and the Sentinels' addresses")
 		}
-		return &redis.UniversalOptions{Addrs: o.SentinelAddrs, MasterName: o.SentinelMaster}, "", nil
+		return &redis.UniversalOptions{Addrs: slices.Clone(o.SentinelAddrs), MasterName: o.SentinelMaster}, "", nil
 	case cluster && !single && !sentinel:
-		return &redis.UniversalOptions{Addrs: o.ClusterAddrs, IsClusterMode: true}, "", nil
+		return &redis.UniversalOptions{Addrs: slices.Clone(o.ClusterAddrs), IsClusterMode: true}, "", nil
 	}
 	return nil, "", errors.New("give exactly one of a Redis URL, a Sentinel group and a cluster")
 }
