@@ -134,20 +134,17 @@ func (a *access) checkRequest(call *Call, l *lease.Lease) error {
 	return nil
 }
 
-// stillDraws reports whether a lease is live and still takes its credential from s.
-func (b *Broker) stillDraws(key *lease.Key, s *source) bool {
+// stillDraws fails with a *Refusal unless a lease is live and still takes its credential from s.
+func (b *Broker) stillDraws(key *lease.Key, s *source) error {
 	if key == nil {
-		return false
+		return errUnknown
 	}
-	h, err := b.find(b.life, *key)
-	if err != nil {
-		return false
+	p := Pass{broker: b}
+	if err := p.review(b.life, *key); err != nil {
+		return err
 	}
-	cfg := b.Config()
-	c, err := b.usable(b.life, cfg, nil, h, b.store.Now())
-	if err != nil {
-		return false
+	if p.access.source.name != s.name {
+		return errRevoked
 	}
-	a, err := b.accessOf(b.life, cfg, c)
-	return err == nil && a.source.name == s.name
+	return nil
 }

@@ -45,19 +45,19 @@ func (ts *tokens) keep(r *refresh) {
 	}
 	ts.mu.Unlock()
 
-	if !ts.b.stillDraws(r.token.user.Load(), r.source) {
+	err := ts.b.stillDraws(r.token.user.Load(), r.source)
+	if _, ended := errors.AsType[*Refusal](err); ended {
 		r.token.user.Store(nil) // so that its next use, by another lease, comes back here
 		return
 	}
-	_, err, _ := ts.flights.Do("ahead "+r.source.name, func() (any, error) { return ts.obtain(r.source, true) })
 	if err == nil {
-		return
+		_, err, _ = ts.flights.Do("ahead "+r.source.name, func() (any, error) { return ts.obtain(r.source, true) })
 	}
-	wait := time.Second
+	wait := firstBackoff
 	if failure, ok := errors.AsType[*exchangers.Error](err); ok {
-		wait = max(failure.RetryAfter, firstBackoff)
+		wait = max(failure.RetryAfter, wait)
 	}
-	if r.token.valid(ts.b.store.Now().Add(wait)) {
+	if err != nil && r.token.valid(ts.b.store.Now().Add(wait)) {
 		ts.scheduleIn(wait, r.source, r.token)
 	}
 }
