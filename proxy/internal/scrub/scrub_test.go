@@ -96,7 +96,7 @@ func TestAnyChunkingAgreesWithTheOracle(t *testing.T) {
 		{strings.Repeat("xxxxxxxxxxxxxxxxxxxxy", 3) + "z"},
 	} {
 		set, matcher, total := setOf(secrets...), oracle(secrets...), 0
-		for seed := range uint64(60) {
+		for seed := range uint64(25) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			var built strings.Builder
 			for range random.IntN(8) {

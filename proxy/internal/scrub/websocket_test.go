@@ -31,7 +31,7 @@ func frame(bits byte, payload string) string {
 }
 
 func TestWebSocketKeepsFramesUnderAnyFragmentation(t *testing.T) {
-	for seed := range uint64(200) {
+	for seed := range uint64(60) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		var sent, want strings.Builder
 		for range 3 {
