@@ -99,7 +99,8 @@ func (c *Cluster) AddReplica(primary *Server) *Server {
 	primary.AwaitReplicas(1)
 	for _, other := range c.nodes {
 		testenv.Eventually(c.t, "every node knows the replica", func() bool {
-			return len(other.client.ClusterSlaves(context.Background(), primary.nodeID()).Val()) > 0
+			replicas, _ := other.Do("CLUSTER", "REPLICAS", primary.nodeID()).Slice()
+			return len(replicas) > 0
 		})
 	}
 	return node
@@ -118,15 +119,12 @@ func (c *Cluster) Failover(replica *Server) {
 // Owner returns the primary that holds a key.
 func (c *Cluster) Owner(key string) *Server {
 	c.t.Helper()
-	slot := c.slot(key)
 	for _, node := range c.nodes {
-		for _, held := range node.client.ClusterSlots(context.Background()).Val() {
-			if held.Start <= slot && slot <= held.End && strings.HasSuffix(held.Nodes[0].Addr, ":"+node.port()) {
-				return node
-			}
+		if node.running() && node.client.Exists(context.Background(), key).Err() == nil {
+			return node
 		}
 	}
-	c.t.Fatalf("no node holds slot %d", slot)
+	c.t.Fatalf("no node holds %s", key)
 	return nil
 }
 
