@@ -131,6 +131,7 @@ func TestHungWriteRefusesPromptlyAndRecovers(t *testing.T) {
 func TestCloseGivesUpOnAHungWrite(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		gate := make(chan struct{})
+		defer synctest.Wait() // the log then finishes with its folder
 		defer close(gate)
 		l := start(t, Options{Dir: t.TempDir(), Mirror: writerFunc(func(p []byte) (int, error) {
 			if bytes.Contains(p, stoppedBody) {
