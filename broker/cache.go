@@ -6,8 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/maypok86/otter/v2"
-
+	"github.com/leasegate/leasegate/internal/memo"
 	"github.com/leasegate/leasegate/lease"
 )
 
@@ -25,7 +24,7 @@ const (
 type cache[K comparable, V any] struct {
 	fleet   lease.Fleet
 	fetch   func(context.Context, K) (*V, error)
-	entries *otter.Cache[K, *V]
+	entries *memo.Cache[K, *V]
 
 	seed maphash.Seed
 	// drops counts invalidations by stripe, so that a read which one overtook is not kept.
@@ -36,13 +35,10 @@ type cache[K comparable, V any] struct {
 }
 
 func newCache[K comparable, V any](
-	fleet lease.Fleet, maxBytes uint64, maxAge time.Duration, fetch func(context.Context, K) (*V, error), size func(*V) int,
+	fleet lease.Fleet, maxBytes int, maxAge time.Duration, fetch func(context.Context, K) (*V, error), size func(*V) int,
 ) *cache[K, V] {
-	return &cache[K, V]{fleet: fleet, fetch: fetch, seed: maphash.MakeSeed(), entries: otter.Must(&otter.Options[K, *V]{
-		MaximumWeight:    maxBytes,
-		Weigher:          func(_ K, value *V) uint32 { return uint32(size(value) + entryOverhead) },
-		ExpiryCalculator: otter.ExpiryWriting[K, *V](maxAge),
-	})}
+	weigh := func(value *V) int { return size(value) + entryOverhead }
+	return &cache[K, V]{fleet: fleet, fetch: fetch, seed: maphash.MakeSeed(), entries: memo.NewWeighed[K](maxBytes, maxAge, weigh)}
 }
 
 func newRecordCache[V any](b *Broker, size func(*V) int) *cache[string, V] {
@@ -53,7 +49,7 @@ func newRecordCache[V any](b *Broker, size func(*V) int) *cache[string, V] {
 // get returns the value, or nil if the store has none.
 func (c *cache[K, V]) get(ctx context.Context, key K) (*V, error) {
 	if c.fleet.Fresh() {
-		if value, ok := c.entries.GetIfPresent(key); ok {
+		if value, ok := c.entries.Get(key); ok {
 			return value, nil
 		}
 	}
@@ -75,7 +71,7 @@ func (c *cache[K, V]) reload(ctx context.Context, key K) (*V, error) {
 	stripe.Lock()
 	defer stripe.Unlock()
 	if value == nil {
-		c.entries.Invalidate(key)
+		c.entries.Delete(key)
 	} else if stripe.count == before {
 		c.entries.Set(key, value)
 	}
@@ -87,7 +83,7 @@ func (c *cache[K, V]) drop(key K) {
 	stripe.Lock()
 	defer stripe.Unlock()
 	stripe.count++
-	c.entries.Invalidate(key)
+	c.entries.Delete(key)
 }
 
 func (c *cache[K, V]) clear() {
@@ -96,7 +92,7 @@ func (c *cache[K, V]) clear() {
 		c.drops[i].count++
 		c.drops[i].Unlock()
 	}
-	c.entries.InvalidateAll()
+	c.entries.Clear()
 }
 
 func (c *cache[K, V]) stripe(key K) uint8 { return uint8(maphash.Comparable(c.seed, key)) }

@@ -7,11 +7,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/maypok86/otter/v2"
 	"golang.org/x/sync/singleflight"
 
 	"github.com/leasegate/leasegate/exchangers"
 	"github.com/leasegate/leasegate/internal/credential"
+	"github.com/leasegate/leasegate/internal/memo"
 	"github.com/leasegate/leasegate/lease"
 	"github.com/leasegate/leasegate/secret"
 )
@@ -74,7 +74,7 @@ func (t *token) size() int {
 type tokens struct {
 	b       *Broker
 	cache   *cache[string, token]
-	statics *otter.Cache[string, *injections]
+	statics *memo.Cache[string, *injections]
 	flights singleflight.Group
 	mints   sync.WaitGroup
 	gates   gates
@@ -95,7 +95,7 @@ func newTokens(b *Broker) *tokens {
 	return &tokens{
 		b: b, refreshes: map[string]*refresh{},
 		cache:   newCache(b.store, tokenCacheBytes, tokenCacheAge, fetch, (*token).size),
-		statics: otter.Must(&otter.Options[string, *injections]{MaximumSize: maxStaticSecrets}),
+		statics: memo.New[string, *injections](maxStaticSecrets),
 	}
 }
 
@@ -141,7 +141,7 @@ func inject(bound *credential.Bound, r *tokenRecord) (*injections, error) {
 
 // static remembers a root secret's last value, so that it is scrubbed after a swap.
 func (ts *tokens) static(s *source) *injections {
-	known, ok := ts.statics.GetIfPresent(s.name)
+	known, ok := ts.statics.Get(s.name)
 	if ok && known.current == s.bound.Static {
 		return known
 	}

@@ -5,8 +5,9 @@ import (
 	"errors"
 	"time"
 
-	"github.com/maypok86/otter/v2"
 	"golang.org/x/sync/singleflight"
+
+	"github.com/leasegate/leasegate/internal/memo"
 )
 
 const (
@@ -22,7 +23,7 @@ const (
 type cache[V any] struct {
 	now     func() time.Time
 	load    func(ctx context.Context, key string) (V, error)
-	entries *otter.Cache[string, loaded[V]]
+	entries *memo.Cache[string, loaded[V]]
 	flights singleflight.Group
 }
 
@@ -33,7 +34,7 @@ type loaded[V any] struct {
 }
 
 func newCache[V any](size int, now func() time.Time, load func(context.Context, string) (V, error)) *cache[V] {
-	return &cache[V]{now: now, load: load, entries: otter.Must(&otter.Options[string, loaded[V]]{MaximumSize: size})}
+	return &cache[V]{now: now, load: load, entries: memo.New[string, loaded[V]](size)}
 }
 
 func (c *cache[V]) get(ctx context.Context, key string, maxAge time.Duration) (value V, err error) {
@@ -62,7 +63,7 @@ func (c *cache[V]) get(ctx context.Context, key string, maxAge time.Duration) (v
 }
 
 func (c *cache[V]) fresh(key string, maxAge time.Duration) (loaded[V], bool) {
-	entry, ok := c.entries.GetIfPresent(key)
+	entry, ok := c.entries.Get(key)
 	if entry.err != nil {
 		maxAge = min(maxAge, failureMaxAge)
 	}

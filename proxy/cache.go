@@ -6,11 +6,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/maypok86/otter/v2"
-
 	"github.com/leasegate/leasegate/broker"
 	"github.com/leasegate/leasegate/internal/config"
 	"github.com/leasegate/leasegate/internal/credential"
+	"github.com/leasegate/leasegate/internal/memo"
 	"github.com/leasegate/leasegate/proxy/internal/scrub"
 	"github.com/leasegate/leasegate/proxy/internal/upstream"
 	"github.com/leasegate/leasegate/secret"
@@ -93,15 +92,15 @@ func (p tokenPair) secrets() []secret.Value {
 }
 
 type scrubbers struct {
-	cache *otter.Cache[tokenPair, *scrub.Set]
+	cache *memo.Cache[tokenPair, *scrub.Set]
 }
 
 func newScrubbers() scrubbers {
-	return scrubbers{otter.Must(&otter.Options[tokenPair, *scrub.Set]{MaximumSize: maxScrubbers})}
+	return scrubbers{memo.New[tokenPair, *scrub.Set](maxScrubbers)}
 }
 
 func (s scrubbers) of(tokens tokenPair) *scrub.Set {
-	set, known := s.cache.GetIfPresent(tokens)
+	set, known := s.cache.Get(tokens)
 	if !known {
 		set = scrub.New(tokens.secrets()...)
 		s.cache.Set(tokens, set)

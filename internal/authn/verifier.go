@@ -5,14 +5,13 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/go-jose/go-jose/v4"
 	josejson "github.com/go-jose/go-jose/v4/json"
 	"github.com/go-jose/go-jose/v4/jwt"
-	"github.com/maypok86/otter/v2"
 
+	"github.com/leasegate/leasegate/internal/memo"
 	"github.com/leasegate/leasegate/lease"
 )
 
@@ -36,7 +35,7 @@ var algorithms = []jose.SignatureAlgorithm{
 type verifier struct {
 	issuers map[string][]jwtParty
 	keys    map[keySource]*keySet
-	proofs  func() *otter.Cache[digest, *proof]
+	proofs  *memo.Cache[digest, *proof]
 }
 
 type jwtParty struct {
@@ -59,12 +58,7 @@ func newVerifier() *verifier {
 	return &verifier{
 		issuers: map[string][]jwtParty{},
 		keys:    map[keySource]*keySet{},
-		proofs: sync.OnceValue(func() *otter.Cache[digest, *proof] {
-			return otter.Must(&otter.Options[digest, *proof]{
-				MaximumWeight: proofCacheBytes,
-				Weigher:       func(_ digest, p *proof) uint32 { return uint32(len(p.claims) + proofOverheadBytes) },
-			})
-		}),
+		proofs:  memo.NewWeighed[digest](proofCacheBytes, 0, func(p *proof) int { return len(p.claims) + proofOverheadBytes }),
 	}
 }
 
@@ -83,17 +77,17 @@ func (v *verifier) verify(ctx context.Context, token string) (*proof, error) {
 		return nil, fmt.Errorf("%w: the token is longer than %d bytes", ErrUnauthenticated, MaxTokenBytes)
 	}
 	id := sha256.Sum256([]byte(token))
-	if known, ok := v.proofs().GetIfPresent(id); ok {
+	if known, ok := v.proofs.Get(id); ok {
 		if time.Now().Before(known.expiry) {
 			if keys, err := known.party.keys.current(ctx); err == nil && keys.edition == known.edition {
 				return known, nil
 			}
 		}
-		v.proofs().Invalidate(id)
+		v.proofs.Delete(id)
 	}
 	proven, err := v.prove(ctx, token)
 	if err == nil {
-		v.proofs().Set(id, proven)
+		v.proofs.Set(id, proven)
 	}
 	return proven, err
 }

@@ -67,7 +67,7 @@ func (t *Template) Bind(identity string, attributes map[string]string) (*Bound, 
 	default:
 		identity = ""
 	}
-	if bound, ok := t.cache.GetIfPresent(identity); ok && bound.madeFrom(attributes) && bound.Current() {
+	if bound, ok := t.cache.Get(identity); ok && bound.madeFrom(attributes) && bound.Current() {
 		return bound, nil
 	}
 	v := t.listed[identity]
@@ -78,7 +78,7 @@ func (t *Template) Bind(identity string, attributes map[string]string) (*Bound, 
 	}
 	bound, err := t.bind(v, identity, attributes)
 	if err != nil {
-		t.cache.Invalidate(identity)
+		t.cache.Delete(identity)
 		return nil, errors.New(strings.ReplaceAll(err.Error(), "\n", "; "))
 	}
 	t.cache.Set(identity, bound)

@@ -9,9 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/maypok86/otter/v2"
-
 	"github.com/leasegate/leasegate/exchangers"
+	"github.com/leasegate/leasegate/internal/memo"
 	"github.com/leasegate/leasegate/internal/yamldoc"
 	"github.com/leasegate/leasegate/lease"
 	"github.com/leasegate/leasegate/secret"
@@ -42,7 +41,7 @@ type Template struct {
 	listed map[string]*variant
 
 	transports map[string]*http.Transport // by ca_file
-	cache      *otter.Cache[string, *Bound]
+	cache      *memo.Cache[string, *Bound]
 }
 
 // variant is one set of fields: the base alone, or an entry of `identities` over it.
@@ -76,7 +75,7 @@ func Load(block *yamldoc.Node, around Surroundings, problems *yamldoc.Problems) 
 	t := &Template{
 		around: around, typeName: keys.Type, kind: kind, shared: keys.Shared,
 		transports: map[string]*http.Transport{},
-		cache:      otter.Must(&otter.Options[string, *Bound]{MaximumSize: maxBound}),
+		cache:      memo.New[string, *Bound](maxBound),
 	}
 	base := block.Without(func(entry *yamldoc.Node) bool { return !t.isField(entry.Key) })
 	identities := block.At("identities")

@@ -13,10 +13,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/maypok86/otter/v2"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/leasegate/leasegate/internal/memo"
 	"github.com/leasegate/leasegate/internal/vault"
 	"github.com/leasegate/leasegate/secret"
 )
@@ -42,7 +42,7 @@ func (e *Error) Error() string { return e.Ref.String() + ": " + e.Cause }
 // Resolver is a [secret.Resolver] with a bounded cache. Its errors are [*Error].
 type Resolver struct {
 	vault *vault.Vault
-	cache *otter.Cache[secret.Ref, reading]
+	cache *memo.Cache[secret.Ref, reading]
 }
 
 type reading struct {
@@ -52,19 +52,19 @@ type reading struct {
 
 // NewResolver returns a resolver whose vault: references are looked up in v.
 func NewResolver(v *vault.Vault) *Resolver {
-	return &Resolver{v, otter.Must(&otter.Options[secret.Ref, reading]{MaximumSize: maxCached})}
+	return &Resolver{v, memo.New[secret.Ref, reading](maxCached)}
 }
 
 // Resolve returns a secret. While its text stays the same, so does the Value, under ==.
 func (r *Resolver) Resolve(ref secret.Ref) (secret.Value, error) {
-	last, ok := r.cache.GetIfPresent(ref)
+	last, ok := r.cache.Get(ref)
 	if ok && time.Since(last.at) < MaxAge {
 		return last.value, nil
 	}
 	now := time.Now()
 	value, err := r.Read(ref)
 	if err != nil {
-		r.cache.Invalidate(ref)
+		r.cache.Delete(ref)
 		return secret.Value{}, err
 	}
 	if value.Reveal() == last.value.Reveal() {
