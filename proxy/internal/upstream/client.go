@@ -86,10 +86,14 @@ func DefaultPort(scheme string) string {
 	return "80"
 }
 
-// Do sends a request and returns its final reply, whose body the caller must close.
+// Do sends a request and returns its final reply, whose body the caller must
+// close. It closes a request's streamed body.
 func (c *Client) Do(trip *Trip, req *http.Request) (*http.Response, error) {
 	defer c.waiting.Add(-1)
 	if c.waiting.Add(1) > c.options.MaxWaiting {
+		if req.Body != nil {
+			req.Body.Close()
+		}
 		return nil, ErrBusy
 	}
 	reply, err := c.send(trip, req)

@@ -45,10 +45,7 @@ func (c *Client) sendDirect(trip *Trip, req *http.Request) (*http.Response, erro
 }
 
 func (c *Client) dial(trip *Trip) (*conn, error) {
-	ctx, cancel, err := trip.context()
-	if err != nil {
-		return nil, err
-	}
+	ctx, cancel := trip.context()
 	defer cancel(nil)
 	tcp, err := c.dialer.DialContext(ctx, "tcp", c.address)
 	if err != nil {

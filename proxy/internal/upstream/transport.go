@@ -42,10 +42,7 @@ func (c *Client) newTransport() *http.Transport {
 }
 
 func (c *Client) sendThrough(transport *http.Transport, trip *Trip, req *http.Request) (*http.Response, error) {
-	ctx, cancel, err := trip.context()
-	if err != nil {
-		return nil, err
-	}
+	ctx, cancel := trip.context()
 	informed := 0
 	req = req.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 		GotConn: func(httptrace.GotConnInfo) { trip.sent.Store(true) },

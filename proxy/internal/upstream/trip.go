@@ -72,7 +72,8 @@ func (t *Trip) detach() (intact bool) {
 }
 
 // context returns a context that ends on Abort or when the caller goes.
-func (t *Trip) context() (context.Context, context.CancelCauseFunc, error) {
+func (t *Trip) context() (context.Context, context.CancelCauseFunc) {
 	ctx, cancel := context.WithCancelCause(t.Caller.Context())
-	return ctx, cancel, t.attach(cancellation(cancel))
+	_ = t.attach(cancellation(cancel)) // the context says so too
+	return ctx, cancel
 }
