@@ -71,7 +71,8 @@ type Leases interface {
 	// Tree returns a lease, first, and its descendants, without the revoked ones.
 	Tree(ctx context.Context, key Key) ([]Stored, error)
 	// RevokeTree marks a lease and its descendants revoked, for good, and returns
-	// them with the lease first; when repeated within [Grace] it does so again.
+	// those that it marked, the lease first. Repeated within [Grace], it returns the
+	// whole subtree, since the first answer may have been lost.
 	// It waits until the marks are durable, and otherwise returns the leases with
 	// ErrUnconfirmed. It fails with ErrGone if the lease is missing.
 	RevokeTree(ctx context.Context, key Key) ([]Stored, error)

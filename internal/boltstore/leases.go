@@ -186,10 +186,13 @@ func (s *Store) Tree(ctx context.Context, key lease.Key) (tree []lease.Stored, e
 // RevokeTree implements [lease.Leases]. It takes effect even while the disk is failing.
 func (s *Store) RevokeTree(ctx context.Context, key lease.Key) (tree []lease.Stored, err error) {
 	err = s.writeRegardless(ctx, func(now instant) error {
+		repeated := s.findLive(key, now) == nil
 		return s.walk(s.find(key, now), now, func(n *node, r *leaseRow) {
 			if !r.Revoked {
 				r.Revoked, r.Leaves = true, now+grace
 				s.dropMeter(n)
+			} else if !repeated {
+				return
 			}
 			s.rewriteLease(n, r) // on a repeat too, which must wait for the disk as well
 			tree = append(tree, r.stored())

@@ -102,6 +102,7 @@ var leaseCases = map[string]func(subject){
 		tree, err = s.Tree(s.t.Context(), top.Key)
 		s.is(err, nil)
 		s.isTree(tree, false, top, sibling)
+		s.isTree(s.revoke(top.Key), true, top, sibling)
 	},
 
 	"nothing brings a revoked lease back": func(s subject) {

@@ -4,7 +4,7 @@ local tree = walk(prefix, ARGV[2])
 if #tree == 0 then
   return answer('gone')
 end
-local parents = {}
+local repeated, ended, parents = not is_live(KEYS[2]), {}, {}
 for i = 1, #tree, 2 do
   local key = tree[i]
   local live, parent, sealed = parse(tree[i + 1])
@@ -19,6 +19,10 @@ for i = 1, #tree, 2 do
       leave_with_last(prefix .. 'children:' .. parent, now)
     end
   end
+  if live or repeated then
+    ended[#ended + 1] = key
+    ended[#ended + 1] = tree[i + 1]
+  end
 end
 count_write()
-return answer('ok', tree)
+return answer('ok', ended)
