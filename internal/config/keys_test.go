@@ -42,7 +42,7 @@ services:
 }
 
 func TestAGeneratedKeyCanBecomeAFleetsOtherKey(t *testing.T) {
-	alone := load(t, "")
+	alone := load(t, "{}")
 	first, err := alone.Keyring()
 	if err != nil {
 		t.Fatal(err)

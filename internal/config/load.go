@@ -40,7 +40,9 @@ func Load(path string, kinds exchangers.Kinds) (*Config, error) {
 	root = root.Without(func(entry *yamldoc.Node) bool { return extensionKey.MatchString(entry.Key) })
 	cfg := &Config{Path: absolute, Hash: hashOf(root), source: source{name: path, root: root}}
 	l := &loader{Problems: problems, cfg: cfg, kinds: kinds, dir: filepath.Dir(absolute)}
-	l.decode(root)
+	if l.decode(root); l.Full() {
+		return nil, problems.Err()
+	}
 	l.settings(root)
 	l.listeners(root)
 	l.consumers(root.At("consumers"))

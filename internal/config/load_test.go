@@ -68,7 +68,7 @@ func TestDefaults(t *testing.T) {
 	same(t, "max_ttl", load(t, service("max_lifetime: 10m")).Service("s").MaxTTL, 10*time.Minute)
 	same(t, "an escaped path", load(t, upstream("http://[::1]:1/a%2Fb/")).Service("s").URL.EscapedPath(), "/a%2Fb")
 	for text, want := range map[string]string{
-		"":                               "http://127.0.0.1:7700",
+		"{}":                             "http://127.0.0.1:7700",
 		"listen: 127.0.0.1:0":            "",
 		"listen: '[::1]:1'":              "http://[::1]:1",
 		"public_url: https://a.test/gw/": "https://a.test/gw",
@@ -109,6 +109,7 @@ func TestTheHashIsOfWhatTheFileSays(t *testing.T) {
 func TestEachMistakeIsReportedOnceAtItsLine(t *testing.T) {
 	const key, consumer = "master_key: env:K\n", "consumers:\n- name: c\n  token: env:T\n"
 	for _, c := range [][2]string{
+		{"# nothing", "1: the file is empty"},
 		{"- a", "1: must be a mapping"},
 		{"\nlisen: a", `2: unknown key "lisen"; did you mean "listen"?`},
 		{"listen: 7700", "1: listen: must be a host and a port"},

@@ -14,7 +14,7 @@ import (
 
 var (
 	allRoles  = []authn.Role{authn.Viewer, authn.Approver, authn.Revoker}
-	validName = regexp.MustCompile(`^[^\s\pC\pZ*]{1,255}$`)
+	validName = regexp.MustCompile(`^[^\p{Cc}*]{1,255}$`)
 )
 
 // firstLines holds the line on which each value was first seen.
@@ -32,8 +32,8 @@ func (seen firstLines[T]) unique(l *loader, at *yamldoc.Node, value T) {
 // name checks the name of one item of a list.
 func (l *loader) name(item *yamldoc.Node, name string, seen firstLines[string]) {
 	l.require(item, "name")
-	if !validName.MatchString(name) {
-		l.Add(item.At("name"), "must be 255 characters at most, with no space, * or control character")
+	if !validName.MatchString(name) || strings.TrimSpace(name) != name {
+		l.Add(item.At("name"), "must be 255 characters at most, with no *, control character or space at either end")
 	}
 	seen.unique(l, item.At("name"), name)
 }

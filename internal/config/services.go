@@ -28,6 +28,9 @@ func (l *loader) services(list *yamldoc.Node) {
 	l.cfg.services = map[string]*Service{}
 	names := firstLines[string]{}
 	for i, s := range l.cfg.Services {
+		if l.Full() {
+			return
+		}
 		at := list.Item(i)
 		l.name(at, s.Name, names)
 		l.cfg.services[s.Name] = s
@@ -118,7 +121,7 @@ func (l *loader) scopes(at *yamldoc.Node, s *Service) {
 	}
 	s.ScopeNames = slices.Sorted(maps.Keys(s.Scopes))
 	for _, scope := range at.Children {
-		if at.Kind == yamldoc.Mapping && !validName.MatchString(scope.Key) {
+		if at.Kind == yamldoc.Mapping && (!validName.MatchString(scope.Key) || strings.Contains(scope.Key, " ")) {
 			l.Add(scope, "a scope's name must be 255 characters at most, with no space, * or control character")
 		}
 		for i, requested := range s.Scopes[scope.Key].Request {

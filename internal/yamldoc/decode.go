@@ -98,7 +98,7 @@ func (p *Problems) Expect(n *Node, kind Kind) bool {
 	case n.Kind == Absent:
 		p.Reject(n, "is required")
 	case n.Kind == Null:
-		p.Reject(n, "has no value; give it one, or leave it out")
+		p.Reject(n, "has no value")
 	default:
 		names := map[Kind]string{Scalar: "a single value", List: "a list", Mapping: "a mapping of keys to values"}
 		p.Reject(n, "must be %s, not %s", names[kind], names[n.Kind])
@@ -118,7 +118,7 @@ func (d *Decoder) decodeFields(n *Node, fields []Field) {
 				d.decode(entry, field.Value)
 			}
 		}
-		if !known && !d.Problems.full() {
+		if !known && !d.Problems.Full() {
 			d.reportUnknown(entry, fields)
 		}
 	}

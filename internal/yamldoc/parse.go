@@ -2,16 +2,10 @@ package yamldoc
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 
-	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
-	"github.com/goccy/go-yaml/lexer"
-	"github.com/goccy/go-yaml/parser"
-	"github.com/goccy/go-yaml/token"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -39,100 +33,17 @@ func Parse(data []byte, problems *Problems) *Node {
 	if json.Valid(data) {
 		text = strings.ReplaceAll(text, "\t", " ") // JSON may be indented with tabs, and has none in its strings
 	}
-	body, ok := parseSyntax(text, problems)
-	if !ok {
+	body := parseSyntax(text, problems)
+	if body == nil {
 		return nil
 	}
-	root := &Node{Kind: Mapping, Line: 1}
+	root := &Node{Line: 1}
 	b := builder{problems: problems, anchors: map[string]*Node{}}
-	if body != nil {
-		b.build(root, body, 0)
-	}
-	if b.exhausted {
+	if b.build(root, body, 0); b.exhausted {
 		return nil
 	}
 	return root
 }
-
-func parseSyntax(text string, problems *Problems) (body ast.Node, ok bool) {
-	tokens := lexer.Tokenize(text)
-	if deep := tooDeep(tokens); deep != nil {
-		problems.addAtLine(deep.Position.Line, tooDeepMessage)
-		return nil, false
-	}
-	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
-	if err != nil {
-		problems.addAtLine(explain(err, strings.Split(text, "\n")))
-		return nil, false
-	}
-	for _, document := range file.Docs {
-		if document.Body == nil || document.Body.Type() == ast.DirectiveType {
-			continue
-		}
-		if body != nil {
-			problems.addAtLine(lineOf(document.Body), "a second document begins here; the file may hold only one")
-			return nil, false
-		}
-		body = document.Body
-	}
-	return body, true
-}
-
-var tooDeepMessage = fmt.Sprintf("values are nested more than %d deep", maxDepth)
-
-// tooDeep finds runaway nesting before the parser, whose work grows with its square.
-func tooDeep(tokens token.Tokens) *token.Token {
-	brackets, dashes := 0, 0
-	for _, t := range tokens {
-		switch t.Type {
-		case token.SequenceStartType, token.MappingStartType:
-			brackets++
-		case token.SequenceEndType, token.MappingEndType:
-			brackets = max(brackets-1, 0)
-		case token.SequenceEntryType, token.MappingKeyType, token.TagType:
-			if t.Prev != nil && t.Prev.Position.Line != t.Position.Line {
-				dashes = 0
-			}
-			dashes++
-		default:
-			dashes = 0
-		}
-		if brackets+dashes > maxDepth {
-			return t
-		}
-	}
-	return nil
-}
-
-var (
-	// quoted is how the parser cites the file. Punctuation that it expects stays.
-	quoted       = regexp.MustCompile(`"(\\.|[^"\\])*"|'\\?[^][{},:']'`)
-	tabIndented  = regexp.MustCompile(`^[ -]*\t\s*[^\s#]`)
-	bareInBraces = regexp.MustCompile(`[\[{,]\s*([\w-]+:\s+)?[^"'\s]*\$\{`)
-)
-
-// explain words a syntax error without any of the file's text.
-func explain(err error, lines []string) (line int, message string) {
-	line, message = 1, "it cannot be parsed"
-	if syntax, ok := errors.AsType[yaml.Error](err); ok {
-		message = quoted.ReplaceAllString(syntax.GetMessage(), "this")
-		if t := syntax.GetToken(); t != nil {
-			line = min(max(t.Position.Line, 1), len(lines))
-		}
-	}
-	// The parser may stop on the line before a tab or on the one after it.
-	for i := max(line-2, 0); i < min(line+1, len(lines)); i++ {
-		if tabIndented.MatchString(lines[i]) {
-			return i + 1, "this line is indented with a tab; YAML needs spaces"
-		}
-	}
-	if bareInBraces.MatchString(lines[line-1]) {
-		return line, "inside { } or [ ], a value with a ${placeholder} needs quotes"
-	}
-	return line, "not valid YAML: " + message
-}
-
-func lineOf(source ast.Node) int { return source.GetToken().Position.Line }
 
 // builder turns the parser's tree into nodes, within a budget.
 type builder struct {
@@ -151,7 +62,7 @@ func (b *builder) spend(n *Node, depth int) bool {
 	case b.exhausted:
 	case depth > maxDepth:
 		b.exhausted = true
-		b.problems.addAtLine(n.Line, tooDeepMessage)
+		b.problems.addAtLine(n.Line, tooDeep)
 	case b.nodes > maxNodes || b.textBytes > maxTextBytes:
 		b.exhausted = true
 		b.problems.addAtLine(n.Line, fmt.Sprintf("with its aliases expanded the file passes the limit of %d values or %d MiB", maxNodes, maxTextBytes>>20))

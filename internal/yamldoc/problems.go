@@ -32,7 +32,7 @@ type Problems struct {
 
 // Add reports a fault at a node, unless it lies in one that was rejected.
 func (p *Problems) Add(at *Node, format string, args ...any) {
-	if !p.full() && !p.Rejected(at) {
+	if !p.Full() && !p.Rejected(at) {
 		p.found = append(p.found, Problem{at.Line, at.Path(), fmt.Sprintf(format, args...)})
 		p.taint(at)
 	}
@@ -50,13 +50,14 @@ func (p *Problems) Reject(at *Node, format string, args ...any) {
 	p.silence(at)
 }
 
-func (p *Problems) full() bool { return len(p.found) >= maxKept }
+// Full reports whether so many faults have been found that no more are kept.
+func (p *Problems) Full() bool { return len(p.found) >= maxKept }
 
 func (p *Problems) silence(at *Node) {
 	if p.rejected == nil {
 		p.rejected = map[string]bool{}
 	}
-	if !p.full() {
+	if !p.Full() {
 		p.rejected[at.Path()] = true
 	}
 }
@@ -75,7 +76,7 @@ func (p *Problems) addAtLine(line int, message string) {
 }
 
 // Within reports whether a fault has been found in the node or beneath it.
-func (p *Problems) Within(n *Node) bool { return p.full() || len(p.tainted) > 0 && p.tainted[n.Path()] }
+func (p *Problems) Within(n *Node) bool { return p.Full() || len(p.tainted) > 0 && p.tainted[n.Path()] }
 
 // Err returns the faults as an [*Error], or nil when there are none.
 func (p *Problems) Err() error {

@@ -95,13 +95,18 @@ func TestAFaultNamesItsLineAndQuotesNoValue(t *testing.T) {
 		"first:\n  enabled: CANARY":                      "f:2: first.enabled: must be true or false",
 		"first:\n  tags:\n":                              "f:2: first.tags: has no value",
 		"first:\n  tags:\n  - a\n  - [CANARY]":           "f:4: first.tags[1]: must be a single value, not a list",
+		"first:\n  name:\u00a0CANARY\n  wait: 1s":        "f:2: this line holds a no-break space",
+		"first:\n  name: @CANARY":                        "f:2: not valid YAML: text that begins with ` or @ needs quotes",
+		strings.Repeat("a:\n", 20_000):                   "f:10001: a mapping has more than 10000 keys",
+		strings.Repeat("CANARY", 200) + ": a":            "f:1: a key is longer than",
+		strings.Repeat("---\n", 1000):                    "f:4: a second document",
 		"first: CANARY":                                  "f:1: first: must be a mapping",
 		"first:\n  name: \"CANARY":                       "f:2: not valid YAML",
 		"first:\n  name: *CANARY":                        "f:2: first.name: this alias has no anchor",
 		"first:\n  name: !CANARY a":                      "f:2: first.name: YAML tags are not supported",
 		"%YAML CANARY\n---\nfirst: {}":                   "f:1: not valid YAML",
 		"first: &a\n  tags: *a":                          "f:2: first.tags: this alias has no anchor",
-		"first: {name: ${identity}}":                     "f:1: inside { } or [ ], a value with a ${placeholder} needs quotes",
+		"first: {name: ${identity}}":                     "f:1: not valid YAML: inside { } or [ ], a value with a ${placeholder} needs quotes",
 		"first: {}\n---\nsecond: {}":                     "f:3: a second document",
 		"first:\n  <<: CANARY":                           "f:2: first.<<: must be a mapping",
 		strings.Repeat("[", 100_000):                     "f:1: values are nested more than 32 deep",
@@ -124,6 +129,13 @@ func TestAnAliasBombIsRefused(t *testing.T) {
 		if _, _, err := read(text); err == nil || !strings.Contains(err.Error(), "with its aliases expanded") {
 			t.Errorf("got %.200v", err)
 		}
+	}
+}
+
+func TestTheLimitOnKeysIsForEachMapping(t *testing.T) {
+	var problems yamldoc.Problems
+	if yamldoc.Parse([]byte("list:\n"+strings.Repeat("- a: 1\n  b: {c: 1}\n", 11_000)), &problems); problems.Err() != nil {
+		t.Error(problems.Err())
 	}
 }
 
