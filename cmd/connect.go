@@ -50,8 +50,8 @@ func (c *connection) register(command *cobra.Command) *cobra.Command {
 // configuration only for what the flags and the environment leave open.
 func (a *app) connect(c *connection) (*crp.Client, error) {
 	client := &crp.Client{URL: cmp.Or(c.url, os.Getenv(urlVariable)), Token: tokenFromEnvironment(c.token)}
-	if u, err := url.Parse(client.URL); client.URL != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
-		return nil, usagef("the gateway's URL must begin with http:// or https://")
+	if err := checkGatewayURL(client.URL); client.URL != "" && err != nil {
+		return nil, err
 	}
 	// A bearer would take the place of the certificate.
 	needsToken := client.Token == nil && c.certFile == ""
@@ -75,6 +75,13 @@ func (a *app) connect(c *connection) (*crp.Client, error) {
 	var err error
 	client.HTTP, err = c.httpClient(listener)
 	return client, err
+}
+
+func checkGatewayURL(address string) error {
+	if u, err := url.Parse(address); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+		return usagef("the gateway's URL must begin with http:// or https://")
+	}
+	return nil
 }
 
 func (a *app) hasConfig() bool {

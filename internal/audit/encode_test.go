@@ -123,11 +123,11 @@ func TestCapabilitiesAreReplaced(t *testing.T) {
 			}
 		}
 	}
-	if got, want := redact("/t/"+string(id)+"/x"), "/t/[lease "+id.String()+"]/x"; got != want {
+	if got, want := Redact("/t/"+string(id)+"/x"), "/t/[lease "+id.String()+"]/x"; got != want {
 		t.Errorf("redacted to %q, want %q", got, want)
 	}
 	const innocent = "/releases/lease-agreement/a%20b/%41/lgs_short"
-	if got := redact(innocent); got != innocent {
+	if got := Redact(innocent); got != innocent {
 		t.Errorf("redacted to %q", got)
 	}
 }

@@ -31,11 +31,11 @@ func tidy(text string, limit int) string {
 		return text
 	}
 	if len(text) <= limit {
-		return redact(text)
+		return Redact(text)
 	}
 	// Redacting comes first, or the cut could leave the beginning of a capability.
 	// For the same reason the end of what was looked at is never kept.
-	head := redact(cut(text, limit+longestCapability))
+	head := Redact(cut(text, limit+longestCapability))
 	return cut(head, min(limit, max(len(head)-3*shortestCapability, 0))) + ellipsis
 }
 
@@ -50,8 +50,8 @@ func cut(text string, limit int) string {
 	return text[:limit]
 }
 
-// redact replaces lease IDs and session tokens, percent-encoded ones too.
-func redact(text string) string {
+// Redact replaces lease IDs and session tokens, percent-encoded ones too.
+func Redact(text string) string {
 	plain := unescapeWords(text)
 	if !strings.Contains(plain, lease.IDPrefix) && !strings.Contains(plain, lease.SessionPrefix) || !capability.MatchString(plain) {
 		return text
@@ -93,7 +93,7 @@ func appendContext(b []byte, context json.RawMessage) []byte {
 	if !ok || len(text) > maxContextBytes {
 		return appendQuoted(b, tidy(text, maxContextBytes))
 	}
-	return append(b, redact(text)...)
+	return append(b, Redact(text)...)
 }
 
 // plainJSON compacts JSON and undoes needless escapes, which could hide a capability.

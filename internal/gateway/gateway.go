@@ -18,11 +18,13 @@ import (
 	"github.com/gorilla/mux"
 
 	"github.com/leasegate/leasegate/broker"
+	"github.com/leasegate/leasegate/internal/admin"
 	"github.com/leasegate/leasegate/internal/audit"
 	"github.com/leasegate/leasegate/internal/config"
 	"github.com/leasegate/leasegate/internal/endpoint"
 	"github.com/leasegate/leasegate/internal/login"
 	"github.com/leasegate/leasegate/internal/seal"
+	"github.com/leasegate/leasegate/internal/webhook"
 	"github.com/leasegate/leasegate/lease"
 	"github.com/leasegate/leasegate/proxy"
 )
@@ -47,6 +49,7 @@ type Gateway struct {
 	logins   *login.Logins
 	endpoint *endpoint.Endpoint
 	proxy    *proxy.Handler
+	admin    *admin.API // nil without an admin listener
 
 	listeners []*listener
 	// closers undo the start, last first.
@@ -71,12 +74,19 @@ func Start(cfg *config.Config, o Options) (_ *Gateway, err error) {
 	if err != nil {
 		return nil, err
 	}
+	operators, err := g.listenAdmin(cfg)
+	if err != nil {
+		return nil, err
+	}
 	if err := g.startBroker(cfg, o); err != nil {
 		return nil, err
 	}
 	g.endpoint = endpoint.New(g.broker, g.logins, g.audit, g.log)
 	g.proxy = proxy.New(g.broker)
 	g.onClose(func() error { g.proxy.Close(); return nil })
+	if operators != nil {
+		g.serveHTTP(operators, g.adminRouter())
+	}
 	g.serveHTTP(main, g.router())
 	return g, nil
 }
@@ -100,7 +110,9 @@ func (g *Gateway) startBroker(cfg *config.Config, o Options) error {
 		return err
 	}
 	vouch := func(ctx context.Context, caller lease.Caller) error { return g.logins.VouchFor(ctx, caller) }
-	g.broker = broker.New(broker.Options{Config: cfg, Store: store, Keyring: keyring, Audit: g.audit, Logger: g.log, Vouch: vouch})
+	hook := webhook.Start(func() *config.Config { return g.broker.Config() }, g.log)
+	g.onClose(hook.Close)
+	g.broker = broker.New(broker.Options{Config: cfg, Store: store, Keyring: keyring, Audit: g.audit, Logger: g.log, Vouch: vouch, Announce: hook.Announce})
 	started.Store(g.broker)
 	g.onClose(func() error { g.broker.Close(); return nil })
 	g.logins, err = login.New(g.broker, g.audit)

@@ -30,6 +30,9 @@ func (g *Gateway) Reload(next *config.Config) error {
 	}
 	g.broker.Configure(next)
 	g.endpoint.Configure(next)
+	if g.admin != nil {
+		g.admin.Configure(next)
+	}
 	return nil
 }
 
