@@ -40,9 +40,11 @@ func (b *Broker) Connect(ctx context.Context, call *Call) (*Pass, *Refusal) {
 }
 
 func (b *Broker) newPass(call *Call) *Pass {
-	return &Pass{broker: b, abort: call.Abort, began: time.Now(), record: audit.Record{
-		Event: audit.Request, Via: string(call.Via), Method: call.Method, Path: call.Path, QueryKeys: call.QueryKeys, TraceID: call.TraceID,
+	p := &Pass{broker: b, abort: call.Abort, began: time.Now(), record: audit.Record{
+		Event: audit.Request, Via: string(call.Via), Method: call.Method, Path: call.Path, QueryKeys: call.QueryKeys,
 	}}
+	p.record.Trace(call.TraceParent)
+	return p
 }
 
 func (p *Pass) admit(ctx context.Context, call *Call) error {

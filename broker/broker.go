@@ -150,7 +150,7 @@ func (b *Broker) now() time.Time { return b.store.Now().UTC().Truncate(time.Mill
 // record logs something that must happen whether or not the log can take it,
 // such as a refusal or a revocation.
 func (b *Broker) record(r *audit.Record) {
-	if err := b.audit.Write(r); err != nil {
+	if err := b.write(r); err != nil {
 		b.log.Debug("an event is missing from the audit log", "event", r.Event, "error", err)
 	}
 }

@@ -28,7 +28,8 @@ type Call struct {
 	// Host is the host:port that a forward proxy was asked for. It must be the upstream's.
 	Host      string
 	QueryKeys []string
-	TraceID   string
+	// TraceParent is the W3C header of that name.
+	TraceParent string
 	// Request is consulted only for services and callers that need it.
 	Request Inspector
 	// Abort is called once, from another goroutine, if the lease ends before

@@ -82,7 +82,7 @@ func (p *Pass) Finish(o Outcome) {
 		p.receipt.Release(context.Background())
 	}
 	p.record = audit.Record{
-		Event: audit.Outcome, Party: p.record.Party, Of: p.record.Seq, Via: p.record.Via,
+		Event: audit.Outcome, Party: p.record.Party, Of: p.record.Seq, Via: p.record.Via, TraceParent: p.record.TraceParent,
 		Status: o.Status, Bytes: o.Bytes, Scrubbed: o.Scrubbed, Reason: o.Failure, Micros: time.Since(p.began).Microseconds(),
 	}
 	p.broker.audit.Note(&p.record)

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/leasegate/leasegate/crp"
 	"github.com/leasegate/leasegate/internal/audit"
@@ -18,8 +19,8 @@ var ErrNoSession = errors.New("the session token is not valid")
 // Principal is whoever makes a CRP call, once authenticated.
 type Principal struct {
 	Caller lease.Caller
-	// TraceID is that of the call's trace context, if it has one.
-	TraceID string
+	// TraceParent is the call's W3C header of that name.
+	TraceParent string
 
 	// session is the one lease that the bearer of a session token may act on.
 	session lease.Key
@@ -62,10 +63,21 @@ func (b *Broker) own(ctx context.Context, p Principal, id lease.ID) (*held, erro
 
 // newRecord begins the audit record of a CRP call.
 func (p Principal) newRecord(event audit.Event, method string) *audit.Record {
-	return &audit.Record{
-		Event: event, Via: "crp", Method: method, TraceID: p.TraceID,
+	r := &audit.Record{
+		Event: event, Time: time.Now(), Via: "crp", Method: method,
 		Party: &audit.Party{Consumer: p.Caller.Consumer, Subject: p.Caller.Subject},
 	}
+	r.Trace(p.TraceParent)
+	return r
+}
+
+// write audits what may happen only if the log has it. A record that was begun
+// with a time says how long ago that was.
+func (b *Broker) write(r *audit.Record) error {
+	if !r.Time.IsZero() {
+		r.Micros = time.Since(r.Time).Microseconds()
+	}
+	return b.audit.Write(r)
 }
 
 // refuse audits a CRP call that failed, and returns what its caller is told.

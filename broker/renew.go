@@ -123,7 +123,7 @@ func (b *Broker) reissue(ctx context.Context, old *held, l *lease.Lease, consent
 	record.Decision, record.ExpiresAt = string(policy.Allow), l.ExpiresAt
 	var err error = errAudit
 	ctx = context.WithoutCancel(ctx)
-	if b.audit.Write(record) == nil {
+	if b.write(record) == nil {
 		err = b.store.ReplaceLease(ctx, old.sealed, b.entry(l))
 	}
 	if err != nil {

@@ -183,7 +183,7 @@ func (b *Broker) issue(ctx context.Context, l *lease.Lease, consent *Approval, r
 	}
 	if err = capped(b.store.CreateLease(ctx, b.entry(l)), "the caller holds as many leases as it may; release some"); err == nil {
 		record.Decision, record.Scopes, record.ExpiresAt = string(policy.Allow), l.Terms.Scopes, l.ExpiresAt
-		if b.audit.Write(record) == nil {
+		if b.write(record) == nil {
 			return session, nil
 		}
 		_, _ = b.revoke(ctx, key) // tidiness only: nobody has seen its ID

@@ -79,16 +79,16 @@ func (x *exchange) admit() (refusal *broker.Refusal) {
 		return tooManyOverrides
 	}
 	x.call = broker.Call{
-		Via:       x.to.via,
-		Lease:     x.to.lease,
-		Method:    r.Method,
-		Path:      x.to.path,
-		Overrides: overrides,
-		Host:      x.to.host,
-		QueryKeys: x.queryKeys(),
-		TraceID:   traceID(r.Header),
-		Request:   x,
-		Abort:     x.abort,
+		Via:         x.to.via,
+		Lease:       x.to.lease,
+		Method:      r.Method,
+		Path:        x.to.path,
+		Overrides:   overrides,
+		Host:        x.to.host,
+		QueryKeys:   x.queryKeys(),
+		TraceParent: firstValue(r.Header, "Traceparent"),
+		Request:     x,
+		Abort:       x.abort,
 	}
 	if x.pass, refusal = x.handler.broker.Admit(r.Context(), &x.call); refusal == nil {
 		x.service, x.baseURL, x.place = x.pass.Service(), x.pass.BaseURL(), x.pass.Credential().Place

@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"net/http"
@@ -37,20 +36,6 @@ func (x *exchange) queryKeys() (keys []string) {
 		}
 	}
 	return keys
-}
-
-// traceID returns the trace that a W3C traceparent header names, if any.
-func traceID(header http.Header) string {
-	_, rest, _ := strings.Cut(firstValue(header, "Traceparent"), "-")
-	id, _, _ := strings.Cut(rest, "-")
-	var raw [16]byte
-	if len(id) != hex.EncodedLen(len(raw)) {
-		return ""
-	}
-	if _, err := hex.Decode(raw[:], []byte(id)); err != nil {
-		return ""
-	}
-	return id
 }
 
 // overrides returns the methods that the request asks to be taken for. A form

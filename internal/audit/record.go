@@ -82,6 +82,8 @@ type Record struct {
 	Path      string   `json:"path,omitempty"`
 	QueryKeys []string `json:"queryKeys,omitempty"`
 	TraceID   string   `json:"traceId,omitempty"`
+	// TraceParent is for traces, and is not logged.
+	TraceParent string `json:"-"`
 
 	// Of is the Seq of the request that an outcome belongs to.
 	Of       uint64 `json:"of,omitempty"`

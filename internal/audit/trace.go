@@ -1,19 +1,11 @@
 package audit
 
-import (
-	"net/http"
-	"strings"
-)
+import "strings"
 
-// TraceID returns the trace that a request's W3C traceparent header names, if any.
-func TraceID(header http.Header) string {
-	values := header["Traceparent"]
-	if len(values) == 0 {
-		return ""
-	}
-	_, rest, _ := strings.Cut(values[0], "-")
+// Trace notes the W3C traceparent header of the call that a record is about, if it is one.
+func (r *Record) Trace(traceParent string) {
+	_, rest, _ := strings.Cut(traceParent, "-")
 	if id, _, _ := strings.Cut(rest, "-"); len(id) == 32 && strings.Trim(id, "0123456789abcdef") == "" {
-		return id
+		r.TraceID, r.TraceParent = id, traceParent
 	}
-	return ""
 }

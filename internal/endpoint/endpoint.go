@@ -83,7 +83,7 @@ func (e *Endpoint) identify(r *http.Request) (p broker.Principal, err error) {
 	if session := login.SessionOf(r); session != "" && errors.Is(err, authn.ErrUnauthenticated) && e.logins.Enabled() {
 		p.Caller, err = e.logins.Caller(r.Context(), session)
 	}
-	p.TraceID = audit.TraceID(r.Header)
+	p.TraceParent = r.Header.Get("Traceparent")
 	return p, err
 }
 

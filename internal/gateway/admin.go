@@ -23,5 +23,7 @@ func (g *Gateway) adminRouter() http.Handler {
 	g.admin = admin.New(admin.Options{Broker: g.broker, Audit: g.audit, Ready: g.Ready})
 	g.admin.Mount(router)
 	g.mountHealth(router)
+	g.metrics.Watch(g.broker, g.Ready)
+	router.Path("/metrics").Handler(g.metrics.Handler())
 	return router
 }

@@ -24,6 +24,7 @@ import (
 	"github.com/leasegate/leasegate/internal/endpoint"
 	"github.com/leasegate/leasegate/internal/login"
 	"github.com/leasegate/leasegate/internal/seal"
+	"github.com/leasegate/leasegate/internal/telemetry"
 	"github.com/leasegate/leasegate/internal/webhook"
 	"github.com/leasegate/leasegate/lease"
 	"github.com/leasegate/leasegate/proxy"
@@ -49,6 +50,7 @@ type Gateway struct {
 	logins   *login.Logins
 	endpoint *endpoint.Endpoint
 	proxy    *proxy.Handler
+	metrics  *telemetry.Metrics
 	admin    *admin.API // nil without an admin listener
 
 	listeners []*listener
@@ -124,6 +126,9 @@ func (g *Gateway) openAudit(cfg *config.Config, o Options, keyring *seal.Keyring
 	options := audit.Options{
 		Dir: filepath.Join(cfg.DataDir, "audit"), Keyring: keyring,
 		RotateBytes: int64(cfg.Audit.RotateMB) << 20, Retention: cfg.Audit.Retention,
+	}
+	if options.Observe, err = g.startTelemetry(cfg); err != nil {
+		return err
 	}
 	if cfg.Audit.Stdout {
 		options.Mirror = o.Stdout

@@ -28,6 +28,7 @@ func (g *Gateway) Reload(next *config.Config) error {
 	if err := g.logins.Configure(next); err != nil {
 		return err
 	}
+	g.metrics.Configure(next)
 	g.broker.Configure(next)
 	g.endpoint.Configure(next)
 	if g.admin != nil {
