@@ -5,7 +5,6 @@ package gateway
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
@@ -143,7 +142,7 @@ func (g *Gateway) openAudit(cfg *config.Config, o Options, keyring *seal.Keyring
 		}
 	}
 	if g.audit, err = audit.Open(options); err != nil {
-		return fmt.Errorf("opening the audit log: %w", err)
+		return err
 	}
 	g.onClose(g.audit.Close)
 	return nil
