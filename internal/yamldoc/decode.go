@@ -92,12 +92,12 @@ func (d *Decoder) decode(n *Node, v reflect.Value) {
 
 // Expect reports whether n is of a kind, and rejects it if not.
 func (p *Problems) Expect(n *Node, kind Kind) bool {
-	switch {
-	case n.Kind == kind:
+	switch n.Kind {
+	case kind:
 		return true
-	case n.Kind == Absent:
+	case Absent:
 		p.Reject(n, "is required")
-	case n.Kind == Null:
+	case Null:
 		p.Reject(n, "has no value")
 	default:
 		names := map[Kind]string{Scalar: "a single value", List: "a list", Mapping: "a mapping of keys to values"}

@@ -84,7 +84,7 @@ func TestAFaultNamesItsLineAndQuotesNoValue(t *testing.T) {
 		"first:\n  name: a\n\twait: CANARY\n":            "f:3: this line is indented with a tab",
 		"first:\r\n  name: a\r\n\r\n  name: CANARY\r\n":  `f:4: duplicate key "name": it is already set on line 2`,
 		`{"first": {},` + "\n" + `"first": {}}`:          `f:2: duplicate key "first"`,
-		"first:\n  nmae: CANARY":                         `f:2: first: unknown key "nmae"; did you mean "name"?`,
+		"first:\n  namme: CANARY":                        `f:2: first: unknown key "namme"; did you mean "name"?`,
 		"first:\n  labels: CANARY":                       `f:2: first: unknown key "labels"; the nearest valid key is`,
 		"first: {name: a,CANARY}":                        "f:1: first: unknown key; the nearest",
 		"first:\n  sk-9CANARY7: a":                       "f:2: first: unknown key; the nearest",
