@@ -11,7 +11,7 @@ package broker
 import (
 	"context"
 	"crypto/rand"
-	"errors"
+	"fmt"
 	"log/slog"
 	"strings"
 	"sync"
@@ -102,8 +102,13 @@ func (b *Broker) Ready(ctx context.Context) error {
 	if err := b.store.Ready(); err != nil {
 		return err
 	}
-	_, err := b.fleetKey(ctx)
-	return errors.Join(err, b.audit.Ready())
+	if _, err := b.fleetKey(ctx); err != nil {
+		return err
+	}
+	if err := b.audit.Ready(); err != nil {
+		return fmt.Errorf("%w: %w", errAudit, err)
+	}
+	return nil
 }
 
 // Close stops the broker's own work and waits for it.
