@@ -138,6 +138,9 @@ func (p *Pass) spend(ctx context.Context) (err error) {
 		if p.receipt, err = p.broker.store.Spend(context.WithoutCancel(ctx), p.access.meters); err != nil {
 			return err
 		}
+		if p.lease.Epoch != p.broker.store.Epoch() {
+			return errRevoked // the store has just gone back in time, and its meters with it
+		}
 	}
 	mandate := p.lease.Caller.Mandate
 	if mandate == nil || mandate.RequestsPerHour == nil {
