@@ -55,6 +55,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.serveCommand(),
 		a.useCommand(),
 		a.execCommand(),
+		a.mcpCommand(),
 		a.agentCommand(),
 		a.leaseCommand(),
 		a.approvalCommand(),

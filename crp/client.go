@@ -114,6 +114,12 @@ func (c *Client) Revoke(ctx context.Context, params RevokeParams) (RevokeResult,
 	return call[RevokeResult](ctx, c, MethodRevoke, params, params.LeaseID)
 }
 
+// Call sends any method with its params as given, for a program that relays calls.
+// Unlike the other methods it waits for no approval, and blanks only the token in a refusal.
+func (c *Client) Call(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error) {
+	return call[json.RawMessage](ctx, c, method, params)
+}
+
 type rpcRequest struct {
 	JSONRPC string `json:"jsonrpc"`
 	ID      int    `json:"id"`

@@ -194,6 +194,10 @@ func TestAnOutageIsA503(t *testing.T) {
 			t.Errorf("%v: %d %s", header, reply.StatusCode, body)
 		}
 	}
+	reply, body := post(t, g, `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"crp_use","arguments":{"service":"models"}}}`)
+	if reply.StatusCode != 200 || !strings.Contains(body, `"isError":true`) || !strings.Contains(body, "provider_error") {
+		t.Errorf("a model must get to read a tool's failure: %d %s", reply.StatusCode, body)
+	}
 }
 
 func TestOAuthClientsAreToldWhereToGetAToken(t *testing.T) {
@@ -207,5 +211,25 @@ func TestOAuthClientsAreToldWhereToGetAToken(t *testing.T) {
 	large := issuer.Token("pod", authntest.Claims{"padding": strings.Repeat("x", 24<<10)})
 	if _, body := post(t, g, call(`{"service":"models"}`), "Authorization", "Bearer "+large); !strings.Contains(body, "proxyBaseUrl") {
 		t.Errorf("a 32 kB bearer: %s", body)
+	}
+}
+
+func TestOnlyDeclaredCapabilitiesAreServed(t *testing.T) {
+	g := start(t, "")
+	for _, method := range []string{"prompts/list", "resources/list", "resources/templates/list", "logging/setLevel"} {
+		if _, body := post(t, g, `{"jsonrpc":"2.0","id":1,"method":"`+method+`","params":{"level":"info"}}`); !strings.Contains(body, "-32601") {
+			t.Errorf("%s: %s", method, body)
+		}
+	}
+	for _, revision := range revisions {
+		session, err := connect(t, g, revision, crp.Version)
+		if err != nil {
+			t.Fatal(err)
+		}
+		declared := *session.InitializeResult().Capabilities
+		declared.Experimental = nil
+		if text, _ := json.Marshal(declared); string(text) != `{"tools":{}}` {
+			t.Errorf("%s: declares %s", revision, text)
+		}
 	}
 }

@@ -3,7 +3,6 @@ package endpoint
 import (
 	"context"
 	"encoding/json"
-	"runtime/debug"
 
 	"github.com/leasegate/leasegate/broker"
 	"github.com/leasegate/leasegate/crp"
@@ -66,13 +65,4 @@ func newMethod[Wire, Params, Result any](
 var errInternal = crp.NewError(crp.InternalError, "the gateway failed; its log says more")
 
 // isOutage reports whether a refusal is this replica's failing, not the caller's.
-func isOutage(refusal *crp.Error) bool { return refusal != nil && refusal.Code == crp.ProviderError }
-
-// survive turns a panic into an error. The SDK runs handlers in goroutines of its
-// own, where a panic would end the process.
-func (e *Endpoint) survive(err *error) {
-	if recover() != nil { // its value is left out: it could hold anything
-		e.log.Error("a handler panicked", "stack", string(debug.Stack()))
-		*err = rpcError(errInternal)
-	}
-}
+func isOutage(code crp.Code) bool { return code == crp.ProviderError }

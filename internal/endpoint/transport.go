@@ -104,7 +104,7 @@ func (e *Endpoint) servePlain(w http.ResponseWriter, r *http.Request, p broker.P
 	}
 	result, refusal := call(r.Context(), p, m.Params)
 	status := http.StatusOK
-	if isOutage(refusal) {
+	if refusal != nil && isOutage(refusal.Code) {
 		status = http.StatusServiceUnavailable
 	}
 	answer(w, status, m.ID, result, refusal)
