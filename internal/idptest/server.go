@@ -105,6 +105,13 @@ func (s *Server) SignIn(user, client string) string {
 	return s.mint(Issued{Client: client, User: user, use: "user"})
 }
 
+// Recognize is [Server.SignIn] for a token that the test has made, such as a JWT.
+func (s *Server) Recognize(token, user, client string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.tokens[token] = Issued{Client: client, User: user, use: "user"}
+}
+
 // Revoke ends tokens of any kind.
 func (s *Server) Revoke(tokens ...string) {
 	s.mu.Lock()
