@@ -37,6 +37,7 @@ func (a *app) serve(ctx context.Context) error {
 	if err := harden.Process(); err != nil {
 		return fmt.Errorf("protecting the process's memory: %w", err)
 	}
+	defer spareTheCollector()()
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGHUP, syscall.SIGTERM, os.Interrupt)
 	defer signal.Stop(signals)
