@@ -20,7 +20,7 @@ var (
 // admit returns the operator behind a request, if the route is open to them.
 func (a *API) admit(w http.ResponseWriter, r *http.Request, route route) (authn.Principal, error) {
 	record := &audit.Record{Event: audit.Refusal, Via: "admin", Method: r.Method, Path: r.URL.EscapedPath()}
-	operator, err := a.operators.Load().Authenticate(r.Context(), authn.Bearer(r))
+	operator, err := a.identify(r)
 	if err != nil {
 		refusal := Refuse(err)
 		if refusal.Status == http.StatusUnauthorized {
@@ -37,6 +37,13 @@ func (a *API) admit(w http.ResponseWriter, r *http.Request, route route) (authn.
 	record.Party, record.Decision, record.Status, record.Reason = &audit.Party{Operator: operator.Name}, refusal.Code, refusal.Status, refusal.Detail
 	_ = a.Audit.Write(record) // it is refused either way
 	return operator, refusal
+}
+
+func (a *API) identify(r *http.Request) (authn.Principal, error) {
+	if r.Header.Get("Authorization") == "" {
+		return a.Session(r)
+	}
+	return a.operators.Load().Authenticate(r.Context(), authn.Bearer(r))
 }
 
 // Refuse returns what may be told to someone who failed to authenticate.

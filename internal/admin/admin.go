@@ -17,6 +17,7 @@ import (
 	"github.com/leasegate/leasegate/internal/config"
 	"github.com/leasegate/leasegate/internal/httpjson"
 	"github.com/leasegate/leasegate/internal/mask"
+	"github.com/leasegate/leasegate/internal/telemetry"
 )
 
 // Prefix begins every path of the API.
@@ -26,6 +27,12 @@ const Prefix = "/api/v1"
 type Options struct {
 	Broker *broker.Broker
 	Audit  *audit.Log
+	// AuditDir is where that log is kept.
+	AuditDir string
+	// Session identifies a request that has no Authorization header.
+	Session func(*http.Request) (authn.Principal, error)
+	// Recent returns what the replica has done lately.
+	Recent func() []telemetry.Second
 	// Ready says why the replica should get no traffic, or nil.
 	Ready func(context.Context) error
 }
@@ -69,9 +76,11 @@ func (a *API) routes() []route {
 	return []route{
 		{http.MethodGet, "/me", roles{viewer, approver, revoker}, reply(a, me)},
 		{http.MethodGet, "/overview", roles{viewer}, reply(a, a.overview)},
+		{http.MethodGet, "/activity", roles{viewer}, reply(a, a.activity)},
 		{http.MethodGet, "/services", roles{viewer}, reply(a, a.services)},
 		{http.MethodGet, "/agents", roles{viewer}, reply(a, a.agents)},
 		{http.MethodGet, "/replicas", roles{viewer}, reply(a, a.replicas)},
+		{http.MethodGet, "/audit", roles{viewer}, reply(a, a.search)},
 
 		{http.MethodGet, "/leases", roles{viewer, revoker}, reply(a, a.leases)},
 		{http.MethodGet, "/leases/{fingerprint}", roles{viewer, revoker}, reply(a, a.lease)},

@@ -3,19 +3,18 @@ package admin
 import (
 	"github.com/leasegate/leasegate/broker"
 	"github.com/leasegate/leasegate/crp"
+	"github.com/leasegate/leasegate/internal/telemetry"
 )
 
 type overview struct {
 	broker.Census
 	Quarantines int `json:"quarantines"`
 	Replicas    int `json:"replicas"`
-	// Replica is the one that answers, and NotReady why it should get no traffic.
-	Replica  broker.Replica `json:"replica"`
-	NotReady string         `json:"notReady,omitempty"`
+	// NotReady is why the replica that answers should get no traffic.
+	NotReady string `json:"notReady,omitempty"`
 }
 
 func (a *API) overview(c call) (o overview, err error) {
-	o.Replica = a.Broker.Replica()
 	if why := a.Ready(c.Context()); why != nil {
 		o.NotReady = why.Error()
 	}
@@ -30,6 +29,13 @@ func (a *API) overview(c call) (o overview, err error) {
 	o.Quarantines, o.Replicas = len(quarantines), len(replicas)
 	return o, err
 }
+
+type activity struct {
+	Replica broker.Replica     `json:"replica"`
+	Seconds []telemetry.Second `json:"seconds"`
+}
+
+func (a *API) activity(call) (activity, error) { return activity{a.Broker.Replica(), a.Recent()}, nil }
 
 type service struct {
 	Name           string                `json:"name"`

@@ -19,6 +19,8 @@ type Filter struct {
 	Lease  string
 	Events []Event
 	Since  time.Time
+	// Text occurs anywhere in the record as it is written, in any letter case.
+	Text string
 }
 
 func (f *Filter) matches(r *Record) bool {
@@ -46,9 +48,12 @@ func (f *Filter) sieve() func(body []byte) bool {
 	if lease.IsGUID(f.Agent) {
 		guid = []byte(lease.Canonical(f.Agent))
 	}
+	quoted := appendQuoted(nil, f.Text)
+	text := bytes.ToLower(quoted[1 : len(quoted)-1])
 	return func(body []byte) bool {
 		if len(events) > 0 && !slices.ContainsFunc(events, func(event []byte) bool { return bytes.HasPrefix(body, event) }) ||
-			slices.ContainsFunc(needles, func(needle []byte) bool { return !bytes.Contains(body, needle) }) {
+			slices.ContainsFunc(needles, func(needle []byte) bool { return !bytes.Contains(body, needle) }) ||
+			len(text) > 0 && !bytes.Contains(bytes.ToLower(body), text) {
 			return false
 		}
 		if guid == nil {

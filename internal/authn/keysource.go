@@ -4,13 +4,11 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/leasegate/leasegate/internal/weburl"
@@ -84,19 +82,9 @@ func (s keySource) download(ctx context.Context, client *http.Client) ([]byte, e
 	if s.url != "" {
 		return get(ctx, client, s.url)
 	}
-	document, err := get(ctx, client, strings.TrimSuffix(s.issuer, "/")+"/.well-known/openid-configuration")
+	metadata, err := s.discover(ctx, client)
 	if err != nil {
 		return nil, err
-	}
-	var metadata struct {
-		Issuer  string `json:"issuer"`
-		JWKSURI string `json:"jwks_uri"`
-	}
-	if err := json.Unmarshal(document, &metadata); err != nil {
-		return nil, fmt.Errorf("the discovery document of %s is malformed: %w", s.issuer, err)
-	}
-	if metadata.Issuer != s.issuer {
-		return nil, fmt.Errorf("the discovery document of %s is for the issuer %.200q", s.issuer, metadata.Issuer)
 	}
 	if _, err := weburl.ParseHTTP(metadata.JWKSURI, s.allowPlaintext); err != nil {
 		return nil, fmt.Errorf("the jwks_uri of %s: %w", s.issuer, err)

@@ -2,6 +2,7 @@ package authn
 
 import (
 	"context"
+	"encoding/json"
 
 	"github.com/leasegate/leasegate/secret"
 )
@@ -30,16 +31,46 @@ func NewOperators(operators []*Operator, secrets secret.Resolver) *Operators {
 
 // Authenticate returns the operator who holds the bearer token.
 func (o *Operators) Authenticate(ctx context.Context, bearer string) (Principal, error) {
-	position, proven, err := o.bearers.identify(ctx, bearer)
+	holder, err := o.Prove(ctx, bearer)
 	if err != nil {
 		return Principal{}, err
 	}
-	principal := Principal{Name: o.all[position].Name, Roles: o.all[position].Roles}
+	return holder.Operator.Principal(holder.Subject), nil
+}
+
+// Holder is whose a token is. Only a JWT has a Subject and Claims.
+type Holder struct {
+	Operator *Operator
+	Subject  string
+	Claims   json.RawMessage
+}
+
+// Prove is [Operators.Authenticate] for a caller that needs all that the token shows.
+func (o *Operators) Prove(ctx context.Context, bearer string) (Holder, error) {
+	position, proven, err := o.bearers.identify(ctx, bearer)
+	if err != nil {
+		return Holder{}, err
+	}
+	holder := Holder{Operator: o.all[position]}
+	if proven != nil {
+		holder.Subject, holder.Claims = proven.subject, proven.claims
+	}
+	return holder, nil
+}
+
+// Accepts reports whether a verified subject is among the operator's own. A token has none.
+func (o *Operator) Accepts(subject string) bool {
+	return o.JWT == nil && subject == "" || o.JWT != nil && o.JWT.acceptsSubject(subject)
+}
+
+// Principal returns the operator as the holder of a verified subject.
+func (o *Operator) Principal(subject string) Principal {
+	principal := Principal{Name: o.Name, Roles: o.Roles}
 	if principal.Roles == nil {
 		principal.Roles = []Role{Viewer, Approver, Revoker}
 	}
-	if proven != nil {
-		principal.Name += "/" + proven.subject
+	if o.JWT != nil {
+		principal.Name += "/" + subject
 	}
-	return principal, nil
+	return principal
 }

@@ -74,4 +74,6 @@ type Operator struct {
 	Token secret.Ref `yaml:"token"`
 	JWT   *JWT       `yaml:"jwt"`
 	Roles []Role     `yaml:"roles"`
+	// ClientSecret is the console's at the JWT's issuer, where that takes no public client.
+	ClientSecret secret.Ref `yaml:"client_secret"`
 }

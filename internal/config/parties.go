@@ -112,6 +112,9 @@ func (l *loader) operators(list *yamldoc.Node, operators []*authn.Operator) {
 		l.exactlyOne(at, "token", "jwt")
 		tokens.unique(l, at.At("token"), operator.Token)
 		l.jwt(at.At("jwt"), operator.JWT)
+		if secret := at.At("client_secret"); secret.Given() && operator.JWT == nil {
+			l.Add(secret, "is for signing in at an issuer, and so needs jwt")
+		}
 		if operator.Roles == nil {
 			operator.Roles = slices.Clone(allRoles)
 		}

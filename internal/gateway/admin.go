@@ -7,6 +7,7 @@ import (
 
 	"github.com/leasegate/leasegate/internal/admin"
 	"github.com/leasegate/leasegate/internal/config"
+	"github.com/leasegate/leasegate/internal/console"
 )
 
 // listenAdmin comes before the broker, which names the listener in every approvalUrl.
@@ -20,7 +21,12 @@ func (g *Gateway) listenAdmin(cfg *config.Config) (*listener, error) {
 
 func (g *Gateway) adminRouter() http.Handler {
 	router := mux.NewRouter().SkipClean(true).UseEncodedPath()
-	g.admin = admin.New(admin.Options{Broker: g.broker, Audit: g.audit, Ready: g.Ready})
+	page := console.New(g.broker, g.audit)
+	page.Mount(router)
+	g.admin = admin.New(admin.Options{
+		Broker: g.broker, Audit: g.audit, AuditDir: auditDir(g.broker.Config()),
+		Session: page.Identify, Recent: g.metrics.Recent, Ready: g.Ready,
+	})
 	g.admin.Mount(router)
 	g.mountHealth(router)
 	g.metrics.Watch(g.broker, g.Ready)
