@@ -72,6 +72,8 @@ func routesOf(service *config.Service, scopes []string) (routes lease.Routes) {
 	return routes
 }
 
+var errOtherHost = forbidden(crp.PolicyDenied, "host_not_allowed", "the lease does not reach that scheme, host and port")
+
 // checkWayIn refuses a call that is not for the lease's own upstream.
 func (a *access) checkWayIn(call *Call) error {
 	if a.service.IsDatabase() != (call.Via == ViaPostgres) {
@@ -82,8 +84,8 @@ func (a *access) checkWayIn(call *Call) error {
 	}
 	upstream := a.service.URL
 	port := cmp.Or(upstream.Port(), map[string]string{"http": "80", "https": "443"}[upstream.Scheme])
-	if !strings.EqualFold(call.Host, net.JoinHostPort(upstream.Hostname(), port)) {
-		return forbidden(crp.PolicyDenied, "host_not_allowed", "the lease does not reach that host")
+	if !strings.EqualFold(call.Host, net.JoinHostPort(upstream.Hostname(), port)) || call.Scheme != "" && call.Scheme != upstream.Scheme {
+		return errOtherHost
 	}
 	return nil
 }

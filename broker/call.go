@@ -25,8 +25,10 @@ type Call struct {
 	// Overrides holds methods that the request asks the upstream to assume instead.
 	// The routes must allow those too.
 	Overrides []string
-	// Host is the host:port that a forward proxy was asked for. It must be the upstream's.
+	// Host is the host:port that a forward proxy was asked for. It must be the upstream's,
+	// as must Scheme, which only CONNECT leaves empty.
 	Host      string
+	Scheme    string
 	QueryKeys []string
 	// TraceParent is the W3C header of that name.
 	TraceParent string

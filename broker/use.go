@@ -207,6 +207,11 @@ func newHandle(cfg *config.Config, service *config.Service, l *lease.Lease, sess
 	if env := crp.Env(service.Env); len(env.BaseURL)+len(env.APIKey) > 0 {
 		handle.Env = &env
 	}
+	if service.IsDatabase() && cfg.Postgres != nil {
+		handle.PostgresURL = cfg.Postgres.PublicURL
+	} else if !service.IsDatabase() && cfg.ForwardProxy != nil {
+		handle.ForwardProxyURL = cfg.ForwardProxy.PublicURL
+	}
 	return handle
 }
 

@@ -14,29 +14,37 @@ import (
 )
 
 func (a *app) execCommand() *cobra.Command {
-	var asked leaseFlags
-	return asked.register(&cobra.Command{
-		Use:   "exec SERVICE [flags] -- COMMAND [ARG...]",
+	var (
+		asked   leaseFlags
+		proxied bool
+	)
+	command := asked.register(&cobra.Command{
+		Use:   "exec [--proxy] SERVICE... [flags] -- COMMAND [ARG...]",
 		Short: "Run a command with a lease in its environment",
 		Long: "Run a command with a lease in its environment, renew the lease while it runs, and release it at the end.\n\n" +
 			"The command gets LEASEGATE_BASE_URL, LEASEGATE_SESSION_TOKEN and LEASEGATE_LEASE_ID, and the same in the\n" +
 			"variables that the service's `env` names for its SDK. It does not get the caller's token, nor any variable\n" +
-			"that the configuration refers to as a secret. Signals go to it, and its exit status is passed on.",
+			"that the configuration refers to as a secret. Signals go to it, and its exit status is passed on.\n\n" +
+			"For a database it also gets PGHOST, PGPASSWORD and their like, and DATABASE_URL. With --proxy it gets\n" +
+			"HTTPS_PROXY and the CA variables that common tools read, and reaches each SERVICE at its usual URL.",
 		Example: "  leasegate exec anthropic.com/api -- python agent.py\n" +
+			"  leasegate exec --proxy github.com/api github.com/git -- ./release.sh\n" +
+			"  leasegate exec reports-db -- psql\n" +
 			"  leasegate exec crm.example.com/api --identity agent-1 -- sh -c 'curl \"$LEASEGATE_BASE_URL/contacts\"'",
 		RunE: func(command *cobra.Command, args []string) error {
 			dash := command.ArgsLenAtDash()
-			if dash != 1 || len(args) == dash {
-				return usagef("give one service, then -- and the command to run")
+			if dash < 1 || dash > 1 && !proxied || dash > crp.MaxProxyLeases || len(args) == dash {
+				return usagef("give one service, or with --proxy up to %d, then -- and the command to run", crp.MaxProxyLeases)
 			}
-			return a.execute(command.Context(), &asked, args[:dash], args[dash:], handleVariables)
+			return a.execute(command.Context(), &asked, args[:dash], args[dash:], proxied)
 		},
 	})
+	command.Flags().BoolVar(&proxied, "proxy", false, "send the command's HTTP and HTTPS through the gateway's forward proxy")
+	return command
 }
 
-// execute runs argv with a lease on each service. What expose returns, as
-// NAME=VALUE, is how the command learns of them.
-func (a *app) execute(ctx context.Context, asked *leaseFlags, services, argv []string, expose func([]crp.Handle) ([]string, error)) error {
+// execute runs argv with a lease on each service.
+func (a *app) execute(ctx context.Context, asked *leaseFlags, services, argv []string, proxied bool) error {
 	child := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	if child.Err != nil {
 		return child.Err
@@ -58,11 +66,18 @@ func (a *app) execute(ctx context.Context, asked *leaseFlags, services, argv []s
 		defer a.watchLease(held)()
 		handles = append(handles, held.Handle)
 	}
-	added, err := expose(handles)
-	if err != nil {
+	env := &environment{variables: inherited, gateway: client, gatewayCAFile: asked.connection.caFile}
+	defer env.removeFiles()
+	env.addHandles(handles)
+	if err := env.addDatabase(handles); err != nil {
 		return err
 	}
-	child.Env = append(inherited, added...)
+	if proxied {
+		if err := env.addProxy(ctx, handles); err != nil {
+			return err
+		}
+	}
+	child.Env = env.variables
 	return a.runChild(child)
 }
 

@@ -15,24 +15,41 @@ import (
 	"github.com/leasegate/leasegate/secret"
 )
 
-// handleVariables exposes leases under the names that their services' SDKs read.
-func handleVariables(handles []crp.Handle) ([]string, error) {
-	var variables []string
-	set := func(value string, names ...string) {
-		for _, name := range names {
-			variables = append(variables, name+"="+value)
-		}
+// environment is how a command learns of its leases.
+type environment struct {
+	// variables are NAME=VALUE.
+	variables     []string
+	gateway       *crp.Client
+	gatewayCAFile string
+	// files last as long as the command.
+	files []string
+}
+
+func (e *environment) set(value string, names ...string) {
+	for _, name := range names {
+		e.variables = append(e.variables, name+"="+value) // of two with one name, the later counts
 	}
+}
+
+// unset ignores case, as npm and Windows do.
+func (e *environment) unset(names ...string) {
+	e.variables = slices.DeleteFunc(e.variables, func(variable string) bool {
+		have, _, _ := strings.Cut(variable, "=")
+		return slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, have) })
+	})
+}
+
+// addHandles exposes leases under the names that their services' SDKs read.
+func (e *environment) addHandles(handles []crp.Handle) {
 	for _, handle := range handles {
-		set(handle.Lease.ID, "LEASEGATE_LEASE_ID")
-		set(handle.ProxyBaseURL, "LEASEGATE_BASE_URL")
-		set(handle.SessionToken, "LEASEGATE_SESSION_TOKEN")
+		e.set(handle.Lease.ID, "LEASEGATE_LEASE_ID")
+		e.set(handle.ProxyBaseURL, "LEASEGATE_BASE_URL")
+		e.set(handle.SessionToken, "LEASEGATE_SESSION_TOKEN")
 		if handle.Env != nil {
-			set(handle.ProxyBaseURL, handle.Env.BaseURL...)
-			set(handle.SessionToken, handle.Env.APIKey...)
+			e.set(handle.ProxyBaseURL, handle.Env.BaseURL...)
+			e.set(handle.SessionToken, handle.Env.APIKey...)
 		}
 	}
-	return variables, nil
 }
 
 // shortestTellingSecret is the length from which finding a secret in another variable is no coincidence.

@@ -110,7 +110,18 @@ type Handle struct {
 	// Env names the variables in which the service's SDK looks for its base URL
 	// and key (extension).
 	Env *Env `json:"env,omitempty"`
+	// ForwardProxyURL, for an HTTP service, and PostgresURL, for a database, are
+	// listeners that take the lease's ID as a password (extensions).
+	ForwardProxyURL string `json:"forwardProxyUrl,omitempty"`
+	PostgresURL     string `json:"postgresUrl,omitempty"`
 }
+
+const (
+	// ProxyCAPath is where a provider serves the CA of its forward proxy, in PEM (extension).
+	ProxyCAPath = "/api/v1/proxy/ca.crt"
+	// MaxProxyLeases is how many lease IDs, joined by commas, one proxy password may hold (extension).
+	MaxProxyLeases = 16
+)
 
 // Env names the environment variables that an SDK reads.
 type Env struct {

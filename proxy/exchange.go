@@ -85,6 +85,7 @@ func (x *exchange) admit() (refusal *broker.Refusal) {
 		Path:        x.to.path,
 		Overrides:   overrides,
 		Host:        x.to.host,
+		Scheme:      x.to.scheme,
 		QueryKeys:   x.queryKeys(),
 		TraceParent: firstValue(r.Header, "Traceparent"),
 		Request:     x,

@@ -64,6 +64,8 @@ type target struct {
 	// host is the host:port that a forward proxy was asked for. With it, path
 	// includes the service's base path; without, path is relative to that.
 	host string
+	// scheme is the one that a forward proxy was asked for.
+	scheme string
 	// path is escaped as the caller wrote it.
 	path string
 	// rewriteLinks moves the upstream's links under the lease's base URL.

@@ -119,7 +119,9 @@ type ForwardProxy struct {
 // Postgres is the listener for PostgreSQL clients.
 type Postgres struct {
 	Listen string `yaml:"listen"`
-	TLS    *TLS   `yaml:"tls"`
+	// PublicURL is the postgres:// URL that handles name. It defaults from Listen.
+	PublicURL string `yaml:"public_url"`
+	TLS       *TLS   `yaml:"tls"`
 }
 
 // Audit says how the log is kept.

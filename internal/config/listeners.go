@@ -40,6 +40,9 @@ func (l *loader) listeners(root *yamldoc.Node) {
 	if postgres, at := c.Postgres, root.At("postgres"); postgres != nil {
 		l.require(at, "listen")
 		all = append(all, listener{at, postgres.Listen, postgres.TLS, nil})
+		if _, err := weburl.Parse(postgres.PublicURL, "postgres", "postgresql"); err != nil && postgres.PublicURL != "" {
+			l.Add(at.At("public_url"), "%v", err)
+		}
 	}
 	taken := map[string]bool{}
 	for _, each := range all {

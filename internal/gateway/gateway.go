@@ -49,6 +49,7 @@ type Gateway struct {
 	logins   *login.Logins
 	endpoint *endpoint.Endpoint
 	proxy    *proxy.Handler
+	forward  *proxy.Forward // nil without a forward proxy
 	metrics  *telemetry.Metrics
 	admin    *admin.API // nil without an admin listener
 
@@ -85,6 +86,9 @@ func Start(cfg *config.Config, o Options) (_ *Gateway, err error) {
 	g.endpoint = endpoint.New(g.broker, g.logins, g.audit, g.log)
 	g.proxy = proxy.New(g.broker)
 	g.onClose(func() error { g.proxy.Close(); return nil })
+	if err := errors.Join(g.startForward(cfg), g.startPostgres(cfg)); err != nil {
+		return nil, err
+	}
 	if operators != nil {
 		g.serveHTTP(operators, g.adminRouter())
 	}
@@ -154,6 +158,7 @@ func (g *Gateway) router() http.Handler {
 	router := mux.NewRouter().SkipClean(true).UseEncodedPath()
 	g.endpoint.Mount(router)
 	g.mountHealth(router)
+	g.mountProxyCA(router)
 	// The proxy comes before the router, which copies each request twice.
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if proxy.Handles(r) {

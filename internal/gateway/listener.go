@@ -60,10 +60,10 @@ func (g *Gateway) listen(name, addr string, security *config.TLS, secrets secret
 	return l, nil
 }
 
-// serveHTTP serves HTTP/1.1 and HTTP/2, the latter also without TLS for clients that know.
-func (g *Gateway) serveHTTP(l *listener, handler http.Handler) {
+// newHTTPServer serves HTTP/1.1 and HTTP/2, the latter also without TLS for clients that know.
+func (g *Gateway) newHTTPServer(handler http.Handler) *http.Server {
 	s := &http.Server{
-		Handler: handler, TLSConfig: l.tls, Protocols: new(http.Protocols),
+		Handler: handler, Protocols: new(http.Protocols),
 		MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: headerPatience, IdleTimeout: idlePatience,
 		ErrorLog: slog.NewLogLogger(g.log.Handler(), slog.LevelDebug), // anyone can cause these
 		// A stream cannot be reset on a connection that its client has stopped reading.
@@ -72,6 +72,12 @@ func (g *Gateway) serveHTTP(l *listener, handler http.Handler) {
 	s.Protocols.SetHTTP1(true)
 	s.Protocols.SetHTTP2(true)
 	s.Protocols.SetUnencryptedHTTP2(true)
+	return s
+}
+
+func (g *Gateway) serveHTTP(l *listener, handler http.Handler) {
+	s := g.newHTTPServer(handler)
+	s.TLSConfig = l.tls
 	g.serve(l, s, func() error {
 		if l.tls != nil {
 			return s.ServeTLS(l, "", "")

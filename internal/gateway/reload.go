@@ -22,6 +22,9 @@ func (g *Gateway) Reload(next *config.Config) error {
 	if next.ForwardProxy != nil {
 		next.ForwardProxy.PublicURL = cmp.Or(next.ForwardProxy.PublicURL, running.ForwardProxy.PublicURL)
 	}
+	if next.Postgres != nil {
+		next.Postgres.PublicURL = cmp.Or(next.Postgres.PublicURL, running.Postgres.PublicURL)
+	}
 	if err := g.audit.Write(&audit.Record{Event: audit.Config, Decision: "reloaded", Detail: next.Hash}); err != nil {
 		return err
 	}
@@ -55,9 +58,10 @@ type setting struct {
 
 func startSettings(cfg *config.Config) []setting {
 	var (
-		redis   config.Redis
-		admin   config.Admin
-		forward config.ForwardProxy
+		redis    config.Redis
+		admin    config.Admin
+		forward  config.ForwardProxy
+		postgres config.Postgres
 	)
 	if cfg.Redis != nil {
 		redis = *cfg.Redis
@@ -70,10 +74,14 @@ func startSettings(cfg *config.Config) []setting {
 		forward = *cfg.ForwardProxy
 		forward.PublicURL = ""
 	}
+	if cfg.Postgres != nil {
+		postgres = *cfg.Postgres
+		postgres.PublicURL = ""
+	}
 	return []setting{
 		{"listen", cfg.Listen}, {"tls", cfg.TLS}, {"data_dir", cfg.DataDir},
 		{"master_key", cfg.MasterKey}, {"other_keys", cfg.OtherKeys}, {"redis", redis},
-		{"admin.listen", admin.Listen}, {"admin.tls", admin.TLS}, {"forward_proxy", forward}, {"postgres", cfg.Postgres},
+		{"admin.listen", admin.Listen}, {"admin.tls", admin.TLS}, {"forward_proxy", forward}, {"postgres", postgres},
 		{"audit", cfg.Audit}, {"telemetry.otlp_endpoint", cfg.Telemetry.OTLPEndpoint},
 	}
 }

@@ -1,0 +1,43 @@
+package gateway
+
+import (
+	"crypto/tls"
+	"net/http"
+
+	"github.com/gorilla/mux"
+
+	"github.com/leasegate/leasegate/crp"
+	"github.com/leasegate/leasegate/internal/config"
+	"github.com/leasegate/leasegate/proxy"
+)
+
+// startForward serves the forward proxy, if there is one.
+func (g *Gateway) startForward(cfg *config.Config) error {
+	settings := cfg.ForwardProxy
+	if settings == nil {
+		return nil
+	}
+	l, err := g.listen("forward", settings.Listen, settings.TLS, cfg.Secrets, &settings.PublicURL)
+	if err != nil {
+		return err
+	}
+	if g.forward, err = proxy.NewForward(g.proxy, cfg, g.newHTTPServer); err != nil {
+		return err
+	}
+	if cfg.Redis != nil && settings.CACertFile == "" {
+		g.log.Warn("this replica's forward proxy has a CA of its own; give a fleet one with ca_cert_file and ca_key")
+	}
+	g.serve(l, g.forward, func() error {
+		if l.tls != nil {
+			return g.forward.Serve(tls.NewListener(l, l.tls))
+		}
+		return g.forward.Serve(l)
+	})
+	return nil
+}
+
+func (g *Gateway) mountProxyCA(router *mux.Router) {
+	if g.forward != nil {
+		router.Path(crp.ProxyCAPath).Methods(http.MethodGet, http.MethodHead).HandlerFunc(g.forward.ServeCA)
+	}
+}
