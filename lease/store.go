@@ -175,7 +175,7 @@ type Fleet interface {
 	// Watch sets the function that hears what replicas publish, this one included,
 	// and hears nil when anything at all may have changed. It must not block.
 	Watch(changed func(names []string))
-	// Publish returns once every replica has either heard the names or stopped being Fresh.
+	// Publish returns nil once every replica has either heard the names or stopped being Fresh.
 	Publish(ctx context.Context, names ...string) error
 	// Fresh reports whether this replica has heard every Publish that has returned, so
 	// that its cache can be trusted. It costs no I/O.

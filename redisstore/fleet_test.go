@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -46,6 +47,27 @@ func TestACutOffReplicaIsStaleWhenPublishReturns(t *testing.T) {
 			}
 		})
 	}
+}
+
+// The silent replica may be on a new primary, which the publisher has not heard of.
+func TestPublishFailsIfRedisGoesWhileItWaits(t *testing.T) {
+	t.Parallel()
+	testenv.Eventually(t, "Redis goes within the window", func() bool {
+		server := redistest.Start(t)
+		s := open(t, Options{URL: server.URL()})
+		server.Do("HSET", fleetKey, "replica:silent", fmt.Sprint(time.Now().Add(3*window).UnixMilli(), " 0"))
+		began, published := time.Now(), make(chan error, 1)
+		go func() { published <- s.Publish(t.Context(), "name") }()
+		testenv.Eventually(t, "the notice is written", func() bool {
+			return len(published) > 0 || server.Client().XLen(t.Context(), streamKey).Val() > 0
+		})
+		server.Kill()
+		inTime := time.Since(began) < window
+		if err := <-published; inTime && err == nil {
+			t.Fatal("it vouched for a replica that never answered")
+		}
+		return inTime
+	})
 }
 
 func TestAGapInTheStreamEmptiesTheCache(t *testing.T) {

@@ -65,18 +65,16 @@ func (s *Store) Publish(ctx context.Context, names ...string) error {
 			return err
 		}
 		publish := fleetStep(publishScript, e.epoch, s.fleet.id, encoded, streamLength)
-		switch err := s.run(ctx, publish); {
-		case errors.Is(err, errStale):
-			if err := s.history.succeed(ctx, e); err != nil {
-				return err
-			}
-		case err == nil:
+		if err = s.run(ctx, publish); errors.Is(err, errUnheard) {
+			err = s.awaitHearing(ctx, e, publish.reply.number(1))
+		}
+		if err == nil {
 			e.announced(writes)
-			return nil
-		case errors.Is(err, errUnheard):
-			e.announced(writes)
-			return s.awaitHearing(ctx, e, publish.reply.number(1))
-		default:
+		}
+		if !errors.Is(err, errStale) {
+			return err
+		}
+		if err := s.history.succeed(ctx, e); err != nil {
 			return err
 		}
 	}
@@ -84,14 +82,20 @@ func (s *Store) Publish(ctx context.Context, names ...string) error {
 
 // awaitHearing returns once every registered replica has acknowledged an entry, or
 // after a window: whoever is fresh by then began a read after the entry was written.
+// That holds only if they read the same history, so Redis must still answer in this
+// epoch: the silent ones may have moved on to a primary that never had the entry.
 func (s *Store) awaitHearing(ctx context.Context, e *era, entry int64) error {
-	waiting, cancel := context.WithTimeout(ctx, window)
-	defer cancel()
+	written := time.Now()
 	for polls := 1; ; polls++ {
-		if s.run(waiting, fleetStep(heardScript, e.epoch, s.fleet.id, entry)) == nil {
+		last := time.Since(written) >= window
+		err := s.run(ctx, fleetStep(heardScript, e.epoch, s.fleet.id, entry))
+		if last && errors.Is(err, errUnheard) {
 			return nil
 		}
-		if polls >= eagerPolls && !pause(waiting, min(time.Duration(polls-eagerPolls+1)*time.Millisecond/2, longestPoll)) {
+		if last || err == nil || errors.Is(err, errStale) {
+			return err
+		}
+		if polls >= eagerPolls && !pause(ctx, min(time.Duration(polls-eagerPolls+1)*time.Millisecond/2, longestPoll)) {
 			return ctx.Err()
 		}
 	}
