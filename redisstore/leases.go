@@ -79,7 +79,7 @@ func (s *Store) Leases(ctx context.Context, keys []lease.Key) (found []lease.Sto
 			k := keysOf(key)
 			reads[i] = readScript.marked(k.shard, []string{k.lease()})
 		}
-		if err := s.runMarked(ctx, reads...); err != nil {
+		if err := s.read(ctx, reads...); err != nil {
 			return nil, err
 		}
 		for i, read := range reads {

@@ -21,7 +21,7 @@ var (
 // Record implements [lease.Records].
 func (s *Store) Record(ctx context.Context, name string) ([]byte, error) {
 	read := readScript.marked(shardOf(name), []string{recordKey(name)})
-	if err := s.runMarked(ctx, read); err != nil {
+	if err := s.read(ctx, read); err != nil {
 		return nil, err
 	}
 	if value, ok := at[string](read.reply, 1); ok {

@@ -127,6 +127,22 @@ func (s *Store) runMarked(ctx context.Context, marked ...markedStep) error {
 	return outcome
 }
 
+// read is runMarked for steps that change nothing, and so can be left behind at a
+// deadline. After an error they must not be looked at.
+func (s *Store) read(ctx context.Context, reads ...markedStep) error {
+	if _, hurried := ctx.Deadline(); !hurried {
+		return s.runMarked(ctx, reads...)
+	}
+	done := make(chan error, 1)
+	go func() { done <- s.runMarked(ctx, reads...) }()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
 // Now implements [lease.Fleet]. Until first contact, when the epoch is still zero,
 // it is this machine's clock.
 func (s *Store) Now() time.Time { return s.clock.now() }

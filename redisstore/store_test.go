@@ -2,6 +2,7 @@ package redisstore
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -35,6 +36,22 @@ func TestAnOutageDeniesAndThenPasses(t *testing.T) {
 	testenv.Eventually(t, "the store knows", func() bool { return s.Ready() != nil && !s.Fresh() })
 	server.Resume()
 	wantKept(t, s, key, epoch)
+}
+
+func TestAReadEndsAtItsDeadline(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	s := open(t, Options{URL: server.URL()})
+	key := create(t, s, root)
+	still(s)
+	server.Pause()
+	defer server.Resume()
+	testenv.Eventually(t, "the caller's deadline ends a read, and not the store's patience", func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), patience/2)
+		defer cancel()
+		_, err := s.Lease(ctx, key)
+		return err != nil && err.Error() == context.DeadlineExceeded.Error()
+	})
 }
 
 func TestALostReplyIsNeverSpentTwice(t *testing.T) {
