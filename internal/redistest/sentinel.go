@@ -40,14 +40,19 @@ func StartSentinel(t testing.TB, extraArgs ...string) *Sentinel {
 }
 
 // Failover kills the primary, and returns once the Sentinel names the replica instead.
-func (s *Sentinel) Failover() {
+func (s *Sentinel) Failover() { s.promote(s.Primary.Kill) }
+
+// Depose is Failover with the old primary left running. For a while both take writes.
+func (s *Sentinel) Depose() { s.promote(func() {}) }
+
+func (s *Sentinel) promote(first func()) {
 	t, ctx, watcher := s.watcher.t, context.Background(), s.watcher.client
 	t.Helper()
 	testenv.Eventually(t, "the Sentinel knows the replica", func() bool {
 		replicas, _ := watcher.Do(ctx, "sentinel", "replicas", s.Master).Slice()
 		return len(replicas) > 0
 	})
-	s.Primary.Kill()
+	first()
 	testenv.Eventually(t, "the Sentinel begins a failover", func() bool {
 		return watcher.Do(ctx, "sentinel", "failover", s.Master).Err() == nil
 	})
