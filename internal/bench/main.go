@@ -21,6 +21,7 @@ var (
 	leases   = flag.Int("leases", 1_000_000, "live leases that the suite scale ends with")
 	agents   = flag.Int("agents", 100_000, "agents that the suite agents ends with")
 	soakFor  = flag.Duration("soak", 20*time.Minute, "length of the suite soak")
+	only     = flag.String("only", "", "run only the rows whose name matches this pattern, beside the first")
 	binary   = flag.String("binary", "", "the leasegate to measure, instead of building one")
 )
 

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -33,9 +34,17 @@ type contender struct {
 
 // compare warms every row, runs them in turn for several rounds, and prints medians.
 func compare(rows ...contender) {
+	for i := range rows {
+		if i > 0 && !regexp.MustCompile(*only).MatchString(rows[i].name) {
+			rows[i].load = nil
+		}
+	}
 	rates, p50s, p99s, costs := make([][]float64, len(rows)), make([][]time.Duration, len(rows)), make([][]time.Duration, len(rows)), make([][]float64, len(rows))
 	for round := -1; round < *rounds; round++ {
 		for i, row := range rows {
+			if row.load == nil {
+				continue
+			}
 			if round < 0 {
 				row.load(time.Second)
 				continue
@@ -49,6 +58,12 @@ func compare(rows ...contender) {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "\tper second\tp50\tp99\tCPU µs each\tratio")
 	for i, row := range rows {
+		if row.load == nil {
+			continue
+		}
+		if rows[row.against].load == nil {
+			row.against = 0
+		}
 		fmt.Fprintf(table, "%s\t%.0f\t%v\t%v\t%.1f\t%s %s\n", row.name, median(rates[i]), median(p50s[i]).Round(10*time.Microsecond), median(p99s[i]).Round(10*time.Microsecond),
 			median(costs[i]), ratio(median(rates[i]), median(rates[row.against])), rows[row.against].name)
 	}
