@@ -172,7 +172,11 @@ func (at faultsAt) boundedReads(t *testing.T) {
 
 func (at faultsAt) redirects(t *testing.T) {
 	for _, status := range []int{301, 302, 303, 307, 308} {
-		failure := at.play(t.Context(), t, func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "/"+canary, status) })
+		failure := at.play(t.Context(), t, func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path != "/"+canary {
+				http.Redirect(w, r, "/"+canary, status)
+			}
+		})
 		if failure.Failure != exchangers.Permanent {
 			t.Errorf("%q is not a permanent failure", failure)
 		}
