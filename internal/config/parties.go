@@ -14,7 +14,7 @@ import (
 
 var (
 	allRoles  = []authn.Role{authn.Viewer, authn.Approver, authn.Revoker}
-	validName = regexp.MustCompile(`^[^\p{Cc}*]{1,255}$`)
+	validName = regexp.MustCompile(`^[^\p{Cc}*]+$`)
 )
 
 // firstLines holds the line on which each value was first seen.
@@ -32,7 +32,7 @@ func (seen firstLines[T]) unique(l *loader, at *yamldoc.Node, value T) {
 // name checks the name of one item of a list.
 func (l *loader) name(item *yamldoc.Node, name string, seen firstLines[string]) {
 	l.require(item, "name")
-	if !validName.MatchString(name) || strings.TrimSpace(name) != name {
+	if len(name) > 255 || !validName.MatchString(name) || strings.TrimSpace(name) != name {
 		l.Add(item.At("name"), "must be 255 characters at most, with no *, control character or space at either end")
 	}
 	seen.unique(l, item.At("name"), name)

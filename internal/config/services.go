@@ -121,7 +121,7 @@ func (l *loader) scopes(at *yamldoc.Node, s *Service) {
 	}
 	s.ScopeNames = slices.Sorted(maps.Keys(s.Scopes))
 	for _, scope := range at.Children {
-		if at.Kind == yamldoc.Mapping && (!validName.MatchString(scope.Key) || strings.Contains(scope.Key, " ")) {
+		if at.Kind == yamldoc.Mapping && (len(scope.Key) > 255 || !validName.MatchString(scope.Key) || strings.Contains(scope.Key, " ")) {
 			l.Add(scope, "a scope's name must be 255 characters at most, with no space, * or control character")
 		}
 		for i, requested := range s.Scopes[scope.Key].Request {

@@ -35,7 +35,7 @@ const (
 // ErrNotFound means that the vault has no secret of that name.
 var ErrNotFound = errors.New("the vault has no such secret")
 
-var validName = regexp.MustCompile(`^[^\s\pC=]{1,1000}$`)
+var validName = regexp.MustCompile(`^[^\s\pC=]+$`)
 
 // Vault is the file at one path. It is safe for concurrent use.
 type Vault struct {
@@ -92,7 +92,7 @@ func (v *Vault) List() ([]Listing, error) {
 
 // CheckName refuses text that cannot name a secret, without quoting it.
 func CheckName(name string) error {
-	if !validName.MatchString(name) {
+	if len(name) > 1000 || !validName.MatchString(name) {
 		return errors.New("a secret's name is 1 to 1000 characters, with no space, = or control character")
 	}
 	return nil
