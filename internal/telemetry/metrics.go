@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/leasegate/leasegate/crp"
 	"github.com/leasegate/leasegate/internal/audit"
 	"github.com/leasegate/leasegate/internal/config"
 )
@@ -65,6 +66,7 @@ func NewMetrics(cfg *config.Config) *Metrics {
 	m.leases = counter("lease_events_total", "Grants, renewals, releases and revocations.", "service", "event")
 	m.events = counter("events_total", "Approvals, quarantines, registrations, logins and reloads.", "event", "decision")
 	m.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	m.events.WithLabelValues(string(audit.Quarantine), "quarantined") // see forService
 	m.Configure(cfg)
 	return m
 }
@@ -84,6 +86,10 @@ func (m *Metrics) forService(name string) *serviceMetrics {
 	for class := 1; class < len(s.byClass); class++ {
 		s.byClass[class] = m.requests.WithLabelValues(name, strconv.Itoa(class)+"xx")
 	}
+	// What an alert watches starts at zero: Prometheus sees no increase in a series that is born at one.
+	m.mints.WithLabelValues(name, "minted")
+	m.mints.WithLabelValues(name, "failed")
+	m.refusals.WithLabelValues(name, "crp", crp.RevocationFailed.Name())
 	return s
 }
 
