@@ -124,16 +124,24 @@ func (a *access) checkRequest(call *Call, l *lease.Lease) error {
 	if a.service.RequireSession && (call.Request == nil || !l.Session.Matches(call.Request.SessionToken(a.service))) {
 		return forbidden(crp.PolicyDenied, "session_required", "this service needs the lease's sessionToken, sent as the API key")
 	}
-	if mandate := l.Caller.Mandate; mandate != nil && mandate.MaxValue != nil {
+	if limit := maxValue(l); limit != nil {
 		value, err := call.Request.TransactionValue(a.service)
 		if err != nil {
 			return forbidden(crp.PolicyDenied, "constraint_violation", "the delegation's maxTransactionValue cannot be checked: "+err.Error())
 		}
-		if within := value >= 0 && value <= *mandate.MaxValue; !within {
+		if within := value >= 0 && value <= *limit; !within {
 			return forbidden(crp.PolicyDenied, "constraint_violation", "the request's value is outside the delegation's maxTransactionValue")
 		}
 	}
 	return nil
+}
+
+// maxValue returns the most that one request on a lease may be worth, or nil.
+func maxValue(l *lease.Lease) *float64 {
+	if l.Caller.Mandate == nil {
+		return nil
+	}
+	return l.Caller.Mandate.MaxValue
 }
 
 // stillDraws fails with a *Refusal unless a lease is live and still takes its credential from s.

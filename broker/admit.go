@@ -39,6 +39,24 @@ func (b *Broker) Connect(ctx context.Context, call *Call) (*Pass, *Refusal) {
 	return p.settle(p.locate(ctx, call))
 }
 
+// Screen refuses a call whose lease is not live, before anything is spent on reading it.
+// A call that it lets by has still to be admitted.
+func (b *Broker) Screen(ctx context.Context, call *Call) (refusal *Refusal) {
+	p := b.newPass(call)
+	if err := p.locate(ctx, call); err != nil {
+		_, refusal = p.settle(err)
+	}
+	return refusal
+}
+
+// Decline audits a call that was refused before it could be put to [Broker.Admit], and returns why.
+func (b *Broker) Decline(ctx context.Context, call *Call, why *Refusal) *Refusal {
+	p := b.newPass(call)
+	_ = p.locate(context.WithoutCancel(ctx), call) // only to learn whose call it is
+	_, refusal := p.settle(why)
+	return refusal
+}
+
 func (b *Broker) newPass(call *Call) *Pass {
 	p := &Pass{broker: b, abort: call.Abort, began: time.Now(), record: audit.Record{
 		Event: audit.Request, Via: string(call.Via), Method: call.Method, Path: call.Path, QueryKeys: call.QueryKeys,
@@ -65,12 +83,13 @@ func (p *Pass) admit(ctx context.Context, call *Call) error {
 		if err := p.access.checkRequest(call, p.lease.Lease); err != nil {
 			return err
 		}
-		// A mint can take long, and the lease must still be good afterwards.
+		// A body or a mint can take long, and the lease must still be good afterwards.
+		readBody := waits == 0 && maxValue(p.lease.Lease) != nil
 		waited, err := p.draw(ctx)
 		if err != nil {
 			return err
 		}
-		if !waited {
+		if !waited && !readBody {
 			return p.spend(ctx)
 		}
 		if waits == maxMintWaits {

@@ -58,6 +58,7 @@ var (
 
 	errStore       = unavailable(crp.ProviderError, "store_unavailable", "the gateway's store is unavailable")
 	errAudit       = unavailable(crp.ProviderError, "audit_unavailable", "the gateway's audit log is unavailable")
+	errShutdown    = unavailable(crp.ProviderError, "shutdown", "this replica is shutting down")
 	errUnconfirmed = unavailable(crp.RevocationFailed, "unconfirmed", "the change could not be confirmed on the whole fleet; ask again")
 )
 

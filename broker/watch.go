@@ -77,6 +77,13 @@ func (list *passList) end(passes []*Pass, why *Refusal) {
 	}
 }
 
+// EndedBy returns why the call was aborted, or nil. [Call.Abort] itself must not ask.
+func (p *Pass) EndedBy() *Refusal {
+	p.broker.passes.mu.Lock()
+	defer p.broker.passes.mu.Unlock()
+	return p.endedBy
+}
+
 // InFlight returns how many admitted calls have not finished.
 func (b *Broker) InFlight() int {
 	b.passes.mu.Lock()
@@ -87,7 +94,7 @@ func (b *Broker) InFlight() int {
 // AbortAll ends every call in flight, as the last step of a shutdown.
 func (b *Broker) AbortAll() {
 	for _, passes := range b.passes.byLease() {
-		b.passes.end(passes, &Refusal{Code: "shutdown"})
+		b.passes.end(passes, errShutdown)
 	}
 }
 

@@ -63,38 +63,48 @@ func (h *Handler) forward(w http.ResponseWriter, r *http.Request, to target) {
 }
 
 func (x *exchange) admit() (refusal *broker.Refusal) {
-	r := x.r
-	// HTTP/2 can carry a method or a query that would end an HTTP/1.1 request line early.
-	if !httpguts.ValidHeaderFieldName(r.Method) || strings.ContainsAny(r.URL.RawQuery, " #") || strings.Contains(x.to.path, " ") {
-		return malformedRequest
-	}
-	if x.to.lease.WellFormed() && strings.Contains(x.to.path, string(x.to.lease)) {
-		return leaseInPath
-	}
-	overrides := x.overrides()
-	if failure := x.upload.failed(); failure != nil {
-		return failure
-	}
-	if len(overrides) > override.Max {
-		return tooManyOverrides
-	}
+	b, ctx := x.handler.broker, x.Context()
 	x.call = broker.Call{
 		Via:         x.to.via,
 		Lease:       x.to.lease,
-		Method:      r.Method,
+		Method:      x.r.Method,
 		Path:        x.to.path,
-		Overrides:   overrides,
 		Host:        x.to.host,
-		Scheme:      x.to.scheme,
 		QueryKeys:   x.queryKeys(),
-		TraceParent: firstValue(r.Header, "Traceparent"),
+		TraceParent: firstValue(x.r.Header, "Traceparent"),
 		Request:     x,
 		Abort:       x.abort,
 	}
-	if x.pass, refusal = x.handler.broker.Admit(r.Context(), &x.call); refusal == nil {
+	overrides := override.InHead(x.r.Header, x.r.URL.RawQuery)
+	if form, isForm := x.form(); isForm {
+		// Only the holder of a lease can make the gateway wait for a body, and keep it.
+		if refusal = b.Screen(ctx, &x.call); refusal != nil {
+			return refusal
+		}
+		overrides = x.withFormOverrides(overrides, form)
+	}
+	x.call.Overrides = overrides
+	if flaw := x.flaw(); flaw != nil {
+		return b.Decline(ctx, &x.call, flaw)
+	}
+	if x.pass, refusal = b.Admit(ctx, &x.call); refusal == nil {
 		x.service, x.baseURL, x.place = x.pass.Service(), x.pass.BaseURL(), x.pass.Credential().Place
 	}
 	return refusal
+}
+
+// flaw returns why no lease could allow the request, or nil.
+func (x *exchange) flaw() *broker.Refusal {
+	switch {
+	// HTTP/2 can carry a method or a query that would end an HTTP/1.1 request line early.
+	case !httpguts.ValidHeaderFieldName(x.r.Method), strings.ContainsAny(x.r.URL.RawQuery, " #"), strings.Contains(x.to.path, " "):
+		return malformedRequest
+	case x.to.lease.WellFormed() && strings.Contains(x.to.path, string(x.to.lease)):
+		return leaseInPath
+	case len(x.call.Overrides) > override.Max:
+		return tooManyOverrides
+	}
+	return x.upload.failed()
 }
 
 // abort ends the exchange because its lease has ended.
@@ -162,6 +172,9 @@ func (x *exchange) takeCredential() {
 // explain returns the first cause of a failure, of which apparent may be only the effect.
 func (x *exchange) explain(apparent *broker.Refusal) *broker.Refusal {
 	if x.severed.Load() {
+		if why := x.pass.EndedBy(); why != nil && why.Status == http.StatusServiceUnavailable {
+			return why // the lease may be good, and the caller should try again
+		}
 		return leaseEnded
 	}
 	if failure := x.upload.failed(); failure != nil {

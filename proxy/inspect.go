@@ -38,20 +38,19 @@ func (x *exchange) queryKeys() (keys []string) {
 	return keys
 }
 
-// overrides returns the methods that the request asks to be taken for. A form
-// that is too large to read first is guarded instead, and may ask for none.
-func (x *exchange) overrides() []string {
-	methods := override.InHead(x.r.Header, x.r.URL.RawQuery)
+// form returns the kind of form that a server might take the body for.
+func (x *exchange) form() (form override.Form, isForm bool) {
 	if x.upload == nil || x.r.Method != http.MethodPost {
-		return methods
+		return form, false
 	}
-	kind := mediaType(x.r.Header)
-	form, isForm := override.FormOf(kind)
-	if !isForm {
-		return methods
-	}
+	return override.FormOf(mediaType(x.r.Header))
+}
+
+// withFormOverrides adds the methods that a form asks the request to be taken for.
+// One that is too large to read first is guarded instead, and may ask for none.
+func (x *exchange) withFormOverrides(methods override.Methods, form override.Form) override.Methods {
 	// A body of no stated type or length may be half of a conversation, so it is not waited for.
-	if x.upload.isSmall() || kind != "" && !x.upload.expectsContinue() {
+	if x.upload.isSmall() || mediaType(x.r.Header) != "" && !x.upload.expectsContinue() {
 		if body, whole := x.upload.readAhead(smallBody); whole {
 			return methods.InBody(form, body)
 		}

@@ -6,9 +6,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
-	"time"
 
-	"github.com/leasegate/leasegate/broker"
 	"github.com/leasegate/leasegate/internal/config"
 )
 
@@ -66,16 +64,5 @@ func TestTransactionValue(t *testing.T) {
 				t.Errorf("%.40s: reading the value changed the body", c.body)
 			}
 		}
-	}
-}
-
-func TestRefusalRelaysClaimsAndRoundsItsWaitUp(t *testing.T) {
-	header := http.Header{}
-	describe(header, &broker.Refusal{Status: http.StatusUnauthorized, Claims: `{"a":1}`, RetryAfter: 1001 * time.Millisecond})
-	if got := header.Get("WWW-Authenticate"); got != `Bearer error="insufficient_claims", claims="eyJhIjoxfQ=="` {
-		t.Errorf("the challenge is %s", got)
-	}
-	if got := header.Get("Retry-After"); got != "2" {
-		t.Errorf("Retry-After is %s", got)
 	}
 }

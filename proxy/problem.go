@@ -3,14 +3,13 @@ package proxy
 import (
 	"crypto/tls"
 	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
-	"strconv"
-	"time"
 
 	"github.com/leasegate/leasegate/broker"
+	"github.com/leasegate/leasegate/exchangers"
+	"github.com/leasegate/leasegate/internal/httpjson"
 	"github.com/leasegate/leasegate/proxy/internal/scrub"
 	"github.com/leasegate/leasegate/proxy/internal/upstream"
 )
@@ -27,7 +26,7 @@ var (
 	bodyBroken       = refusal(http.StatusBadRequest, "request_broken", "the request's body ended early")
 	bodyStalled      = refusal(http.StatusRequestTimeout, "request_stalled", "the request's body stopped coming")
 	callerGone       = refusal(statusCallerGone, "caller_gone", "the caller closed its connection")
-	leaseEnded       = refusal(http.StatusForbidden, "lease_ended", "the lease ended, or could no longer be confirmed, while the request was under way")
+	leaseEnded       = refusal(http.StatusForbidden, "lease_ended", "the lease ended while the request was under way")
 
 	unsignable      = refusal(http.StatusBadGateway, "signing_failed", "the request could not be signed with the service's credential")
 	unreachable     = refusal(http.StatusBadGateway, "upstream_unreachable", "the upstream could not be reached")
@@ -56,6 +55,14 @@ func upstreamFailure(err error, sent bool) *broker.Refusal {
 		return unreachable
 	}
 	return replyBroken
+}
+
+// signingFailure names why a request could not be signed, as far as the signer lets it be shown.
+func signingFailure(err error) *broker.Refusal {
+	if failure, ok := errors.AsType[*exchangers.Error](err); ok {
+		return refusal(unsignable.Status, unsignable.Code, unsignable.Detail+": "+failure.Error())
+	}
+	return unsignable
 }
 
 // replyFailure names why a reply was cut short.
@@ -89,30 +96,14 @@ func proxyError(r *broker.Refusal) string {
 	return "proxy_internal_error"
 }
 
-// problem is an RFC 9457 problem document.
-type problem struct {
-	Title  string `json:"title,omitempty"`
-	Status int    `json:"status"`
-	Code   string `json:"code"`
-	Detail string `json:"detail"`
-}
-
-// describe sets the headers of a refusal, and returns its body.
+// describe sets the headers of a refusal, which mark it as the gateway's own, and returns its body.
 func describe(header http.Header, r *broker.Refusal) []byte {
-	body, _ := json.Marshal(problem{http.StatusText(r.Status), r.Status, r.Code, r.Detail}) // strings always encode
-	body = append(body, '\n')
-	header.Set("Content-Type", "application/problem+json")
-	header.Set("Content-Length", strconv.Itoa(len(body)))
-	header.Set("Cache-Control", "no-store")
 	header.Set("Proxy-Status", fmt.Sprintf("leasegate; error=%s; details=%q", proxyError(r), r.Code))
-	if r.RetryAfter > 0 {
-		header.Set("Retry-After", strconv.Itoa(int((r.RetryAfter+time.Second-1)/time.Second)))
-	}
 	if r.Claims != "" {
 		claims := base64.StdEncoding.EncodeToString([]byte(r.Claims))
 		header.Set("WWW-Authenticate", `Bearer error="insufficient_claims", claims="`+claims+`"`)
 	}
-	return body
+	return httpjson.Describe(header, r)
 }
 
 func (x *exchange) refuse(r *broker.Refusal) {

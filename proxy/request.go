@@ -35,8 +35,8 @@ func (x *exchange) outbound() (*http.Request, *broker.Refusal) {
 
 	switch injection := x.tokens.current; {
 	case injection.Signer != nil:
-		if injection.Signer.Sign(req) != nil {
-			return nil, unsignable
+		if err := injection.Signer.Sign(req); err != nil {
+			return nil, signingFailure(err)
 		}
 	case injection.Place.Header != "":
 		req.Header[injection.Place.Header] = []string{injection.Value.Reveal()}

@@ -27,28 +27,38 @@ const (
 
 // Write answers with a JSON value.
 func Write[T any](w http.ResponseWriter, status int, value T) {
-	write(w, status, "application/json", value)
-}
-
-func write[T any](w http.ResponseWriter, status int, contentType string, value T) {
-	h := w.Header()
-	h["Content-Type"], h["Cache-Control"], h["X-Content-Type-Options"] = []string{contentType}, []string{"no-store"}, []string{"nosniff"}
+	label(w.Header(), "application/json")
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(value) // fails only when the caller has gone
+}
+
+func label(h http.Header, contentType string) {
+	h["Content-Type"], h["Cache-Control"], h["X-Content-Type-Options"] = []string{contentType}, []string{"no-store"}, []string{"nosniff"}
 }
 
 // Problem answers with the RFC 9457 problem that an error amounts to.
 func Problem(w http.ResponseWriter, err error) {
 	refusal := broker.Refuse(err)
-	if refusal.RetryAfter > 0 {
-		w.Header().Set("Retry-After", strconv.Itoa(int(math.Ceil(refusal.RetryAfter.Seconds()))))
-	}
-	write(w, refusal.Status, "application/problem+json", struct {
-		Title  string `json:"title"`
+	body := Describe(w.Header(), refusal)
+	w.WriteHeader(refusal.Status)
+	_, _ = w.Write(body) // fails only when the caller has gone
+}
+
+// Describe sets the headers of a refusal's problem document, and returns its body.
+func Describe(header http.Header, refusal *broker.Refusal) []byte {
+	body, _ := json.Marshal(struct { // strings always encode
+		Title  string `json:"title,omitempty"`
 		Status int    `json:"status"`
 		Code   string `json:"code"`
 		Detail string `json:"detail"`
 	}{http.StatusText(refusal.Status), refusal.Status, refusal.Code, refusal.Detail})
+	body = append(body, '\n')
+	label(header, "application/problem+json")
+	header.Set("Content-Length", strconv.Itoa(len(body)))
+	if refusal.RetryAfter > 0 {
+		header.Set("Retry-After", strconv.Itoa(int(math.Ceil(refusal.RetryAfter.Seconds()))))
+	}
+	return body
 }
 
 // Respond answers with the value, or with the problem if there is one.
