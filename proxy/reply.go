@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/leasegate/leasegate/broker"
+	"github.com/leasegate/leasegate/proxy/internal/checksum"
 	"github.com/leasegate/leasegate/proxy/internal/links"
 )
 
@@ -105,9 +106,8 @@ func (x *exchange) reshape(reply *http.Response) (io.Reader, *broker.Refusal) {
 		return reply.Body, nil
 	}
 	reply.ContentLength = -1
-	for _, name := range [...]string{"Content-Length", "Content-Md5", "Content-Digest", "Repr-Digest", "Digest"} {
-		delete(reply.Header, name)
-	}
+	delete(reply.Header, "Content-Length")
+	checksum.DropAll(reply.Header)
 	return body, nil
 }
 

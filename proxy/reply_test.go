@@ -177,13 +177,11 @@ func TestReflectedCredentialIsScrubbed(t *testing.T) {
 
 func TestReflectedBasicStringIsScrubbed(t *testing.T) {
 	f := start(t, direct, setup{
-		credential: "{type: basic_auth, username: git, password: " + secretFile(t, staticKey) + "}",
+		credential: "{type: basic_auth, username: agent, password: " + secretFile(t, staticKey) + "}",
 		upstream:   func(w http.ResponseWriter, r *http.Request) { io.WriteString(w, r.Header.Get("Authorization")) },
 	})
-	encoded := base64.StdEncoding.EncodeToString([]byte("git:" + staticKey))
-	if body := f.get("/").body; len(body) != len("Basic "+encoded) || !strings.HasPrefix(body, "Basic "+masked(encoded[3:])) {
-		t.Errorf("got %s", body)
-	}
+	encoded := base64.StdEncoding.EncodeToString([]byte("agent:" + staticKey))
+	same(f, "reply", f.get("/").body, "Basic "+masked(encoded))
 }
 
 func TestRanges(t *testing.T) {
@@ -244,4 +242,44 @@ func TestSecretCannotBeReadByRanges(t *testing.T) {
 		same(f, "pieced together", strings.TrimRight(got, "-"), want)
 		f.refused(f.send(f.request(http.MethodPost, "/", nil, "Range: bytes=5010-5013")), http.StatusBadGateway, "reply_uninspectable")
 	})
+}
+
+func TestUpstreamThatCapsItsRanges(t *testing.T) {
+	const most = 2000
+	padding := strings.Repeat("-", 5000)
+	f := start(t, direct, setup{upstream: func(w http.ResponseWriter, r *http.Request) {
+		content := padding + r.Header.Get("Authorization") + padding
+		var first int
+		fmt.Sscanf(r.Header.Get("Range"), "bytes=%d-", &first)
+		r.Header.Set("Range", fmt.Sprintf("bytes=%d-%d", first, first+most-1))
+		http.ServeContent(w, r, "a.txt", time.Time{}, strings.NewReader(content))
+	}})
+	for at := 3000; at < 5000; at += 20 {
+		if body := f.get("/", fmt.Sprintf("Range: bytes=%d-", at)).body; strings.Contains(body, token(1)[:4]) {
+			t.Fatalf("the range from %d ends in %s", at, strings.Trim(body, "-"))
+		}
+	}
+	want, got := padding+"Bearer "+masked(token(1))+padding, ""
+	for len(got) < len(want) {
+		got += f.get("/", fmt.Sprintf("Range: bytes=%d-", len(got))).body
+	}
+	same(f, "pieced together", got, want)
+}
+
+func TestChangedBodyLosesItsChecksum(t *testing.T) {
+	f := start(t, direct, setup{upstream: func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("X-Amz-Checksum-Crc32", "AAAAAA==")
+		w.Header().Set("Cache-Control", "max-age=60")
+		if r.URL.Path == "/v2/zipped" {
+			linking(w, r)
+			return
+		}
+		http.ServeContent(w, r, "a.txt", time.Time{}, strings.NewReader("0123456789"))
+	}})
+	checksum := func(a answer) string { return a.Header.Get("X-Amz-Checksum-Crc32") }
+	same(f, "all of it", checksum(f.get("/", "Range: bytes=0-9")), "AAAAAA==")
+	same(f, "a part", checksum(f.get("/", "Range: bytes=2-3")), "")
+	same(f, "decoded", checksum(f.get("/zipped")), "")
+	past := f.get("/", "Range: bytes=10-")
+	same(f, "past the end", fmt.Sprint(past.StatusCode, past.Header["Cache-Control"]), "416 []")
 }

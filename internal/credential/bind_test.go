@@ -43,7 +43,7 @@ func TestPlacement(t *testing.T) {
 		}
 	}
 	basic := bind(t, f.load("type: basic_auth\nusername: git\npassword: file:k"), "").Static
-	if basic.Value.Reveal() != "Basic Z2l0OmErYg==" || len(basic.Secrets) != 2 || basic.Secrets[0].Reveal() != "a+b" || basic.Secrets[1].Reveal() != "git:a+b" {
+	if basic.Value.Reveal() != "Basic Z2l0OmErYg==" || len(basic.Secrets) != 3 || basic.Secrets[0].Reveal() != "a+b" || basic.Secrets[1].Reveal() != "git:a+b" {
 		t.Errorf("got %q with %d secrets", basic.Value.Reveal(), len(basic.Secrets))
 	}
 }

@@ -25,7 +25,7 @@ type Injection struct {
 	Token secret.Value
 	// Signer, when set, authorizes each request instead of Place and Value.
 	Signer exchangers.Signer
-	// Secrets is everything that must not come back in a reply, before any encoding:
-	// the token, and for Basic also "username:password".
+	// Secrets is everything that must not come back in a reply: the token, and for
+	// Basic also "username:password", both plain and as it is sent.
 	Secrets []secret.Value
 }

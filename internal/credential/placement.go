@@ -138,8 +138,9 @@ func (b *Bound) Inject(token exchangers.Token) (*Injection, error) {
 	}
 	if p.around == nil {
 		pair := p.username + ":" + text
-		injection.Value = secret.New("Basic " + base64.StdEncoding.EncodeToString([]byte(pair)))
-		injection.Secrets = append(injection.Secrets, secret.New(pair))
+		encoded := base64.StdEncoding.EncodeToString([]byte(pair))
+		injection.Value = secret.New("Basic " + encoded)
+		injection.Secrets = append(injection.Secrets, secret.New(pair), secret.New(encoded))
 	} else {
 		injection.Value = secret.New(strings.Join(p.around, text))
 	}

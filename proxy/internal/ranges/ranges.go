@@ -14,6 +14,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/leasegate/leasegate/proxy/internal/checksum"
 )
 
 const (
@@ -112,12 +114,11 @@ func (w *Window) Narrow(reply *http.Response, body io.Reader) (io.Reader, error)
 		return nil, ErrUnexpected
 	}
 	got, total := span{number(match[1]), number(match[2])}, match[3]
-	parts := w.within(got)
+	parts := w.within(got, total)
 	if len(parts) == 1 && parts[0] == got {
 		return body, nil
 	}
-	reply.Header.Del("Content-Md5")
-	reply.Header.Del("Content-Digest")
+	checksum.DropOfMessage(reply.Header)
 
 	var pieces []io.Reader
 	switch len(parts) {
@@ -127,6 +128,8 @@ func (w *Window) Narrow(reply *http.Response, body io.Reader) (io.Reader, error)
 		}
 		reply.StatusCode, reply.ContentLength = http.StatusRequestedRangeNotSatisfiable, 0
 		reply.Header.Set("Content-Range", "bytes */"+total)
+		reply.Header.Del("Cache-Control") // these were said of the content, not of an error
+		reply.Header.Del("Expires")
 	case 1:
 		reply.ContentLength = parts[0].length()
 		reply.Header.Set("Content-Range", parts[0].of(total))
@@ -139,11 +142,16 @@ func (w *Window) Narrow(reply *http.Response, body io.Reader) (io.Reader, error)
 	return io.MultiReader(append(pieces, drain{io.LimitReader(body, w.margin+1)})...), nil
 }
 
-// within returns the parts of got that are wanted.
-func (w *Window) within(got span) (parts []span) {
+// within returns the parts of got that are wanted. An upstream may stop short of
+// what it was asked for, and then the margin comes out of what it did send.
+func (w *Window) within(got span, total string) (parts []span) {
+	size := got.last + 1
+	if total != "*" && number(total) > size {
+		size, got.last = number(total), got.last-w.margin
+	}
 	for _, s := range w.wanted {
 		if s.first < 0 {
-			s.first += got.last + 1
+			s.first += size
 		}
 		if s = (span{max(s.first, got.first), min(s.last, got.last)}); s.length() > 0 {
 			parts = append(parts, s)

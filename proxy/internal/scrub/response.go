@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+
+	"github.com/leasegate/leasegate/proxy/internal/checksum"
 )
 
 // ErrUninspectable refuses a reply that could hide a secret. It never quotes the reply.
@@ -17,9 +19,7 @@ const maxCodings = 2
 // encodedHeaders describe a body's bytes as they were sent, and are wrong once
 // it is decoded. ETag stays as it is: a weakened one would fail every If-Match,
 // and no range of the encoded bytes is ever let through to be mixed with these.
-var encodedHeaders = []string{
-	"Content-Encoding", "Content-Length", "Accept-Ranges", "Content-Md5", "Digest", "Content-Digest", "Repr-Digest",
-}
+var encodedHeaders = []string{"Content-Encoding", "Content-Length", "Accept-Ranges"}
 
 // Response replaces reply.Body with the Reader that it returns. An encoded body
 // comes out decoded, with headers to match. It reads nothing, and leaves
@@ -46,6 +46,7 @@ func (s *Set) Response(reply *http.Response) (*Reader, error) {
 		for _, name := range encodedHeaders {
 			delete(reply.Header, name)
 		}
+		checksum.DropAll(reply.Header)
 		reply.ContentLength = -1
 	}
 	r := &Reader{close: reply.Body.Close}
