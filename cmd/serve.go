@@ -3,6 +3,8 @@ package cmd
 import (
 	"context"
 	"fmt"
+	"io"
+	"log"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -38,6 +40,7 @@ func (a *app) serve(ctx context.Context) error {
 		return fmt.Errorf("protecting the process's memory: %w", err)
 	}
 	defer spareTheCollector()()
+	log.SetOutput(io.Discard) // net/http quotes an upstream's stray bytes there, which could be a secret
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGHUP, syscall.SIGTERM, os.Interrupt)
 	defer signal.Stop(signals)
