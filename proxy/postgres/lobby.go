@@ -15,6 +15,9 @@ var (
 // lobby holds the clients that have not been admitted. When it is full, the one
 // that has waited longest makes room, so silent connections cannot lock others out.
 type lobby struct {
+	size     int
+	patience time.Duration
+
 	mu      sync.Mutex
 	waiting list.List // of func(), each of which sends its client away
 }
@@ -22,7 +25,7 @@ type lobby struct {
 func (l *lobby) enter(sendAway func()) (leave func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.waiting.Len() >= lobbySize {
+	if l.waiting.Len() >= l.size {
 		l.waiting.Remove(l.waiting.Front()).(func())()
 	}
 	place := l.waiting.PushBack(sendAway)

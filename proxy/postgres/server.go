@@ -42,7 +42,7 @@ type Server struct {
 // setting there that a connection string cannot override.
 func New(b *broker.Broker, security *tls.Config, log *slog.Logger) *Server {
 	_ = os.Unsetenv("PGSERVICE") // fails only for a malformed name
-	s := &Server{broker: b, tls: security, log: log}
+	s := &Server{broker: b, tls: security, log: log, lobby: lobby{size: lobbySize, patience: loginPatience}}
 	s.alive, s.kill = context.WithCancel(context.Background())
 	s.draining, s.drain = context.WithCancel(s.alive)
 	return s
@@ -107,7 +107,7 @@ func (s *Server) handle(conn net.Conn) {
 // that came only to cancel a query.
 func (s *Server) admit(ctx context.Context, c *client, end func()) (*broker.Pass, *failure) {
 	defer s.lobby.enter(end)()
-	limit := time.AfterFunc(loginPatience, end)
+	limit := time.AfterFunc(s.lobby.patience, end)
 	cancel, f := c.handshake(s.tls)
 	limit.Stop()
 	switch {

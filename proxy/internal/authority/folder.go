@@ -34,7 +34,7 @@ func InFolder(dir string) (*Authority, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	if err := os.WriteFile(filepath.Join(dir, "ca.crt"), encodeChain(&ca), 0o644); err != nil { //nolint:gosec // it is public
+	if err := os.WriteFile(filepath.Join(dir, "ca.crt"), encodeChain(&ca), 0o644); err != nil {
 		return nil, err
 	}
 	return New(func() (*tls.Certificate, error) { return &ca, nil })
