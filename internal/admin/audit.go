@@ -1,7 +1,9 @@
 package admin
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"net/http"
 	"slices"
 	"time"
@@ -9,6 +11,7 @@ import (
 	"github.com/leasegate/leasegate/broker"
 	"github.com/leasegate/leasegate/internal/audit"
 	"github.com/leasegate/leasegate/internal/httpjson"
+	"github.com/leasegate/leasegate/internal/mask"
 )
 
 const recordsPerPage = 100
@@ -41,7 +44,10 @@ func (a *API) search(c call) (page auditPage, err error) {
 	if err != nil {
 		return page, err
 	}
-	found, err := audit.Search(a.AuditDir, filter, before, min(cmp.Or(limit, recordsPerPage), largestPage), time.Now().Add(searchBudget))
+	found, err := audit.Search(a.AuditDir, audit.Query{
+		Filter: filter, Keep: a.showing(filter.Text), Before: before,
+		Limit: min(cmp.Or(limit, recordsPerPage), largestPage), Deadline: time.Now().Add(searchBudget),
+	})
 	if err != nil {
 		return page, &broker.Refusal{Status: http.StatusServiceUnavailable, Code: "audit_unavailable", Detail: "the audit log cannot be read: " + err.Error()}
 	}
@@ -52,4 +58,18 @@ func (a *API) search(c call) (page auditPage, err error) {
 		page.Records = append(page.Records, auditRecord{record, count})
 	}
 	return page, nil
+}
+
+// showing keeps the records that still hold a text once they are masked. Otherwise
+// searches could spell out a masked token letter by letter.
+func (a *API) showing(text string) func(audit.Record) bool {
+	quoted, _ := json.Marshal(text) // a string always encodes
+	needle := bytes.ToLower(quoted[1 : len(quoted)-1])
+	return func(record audit.Record) bool {
+		if text == "" {
+			return true
+		}
+		shown, err := mask.JSON(a.Broker.Config(), record)
+		return err == nil && bytes.Contains(bytes.ToLower(shown), needle)
+	}
 }

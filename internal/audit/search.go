@@ -17,35 +17,47 @@ type Page struct {
 	Before time.Time
 }
 
-// Search returns about n records of a folder from before a time, or its latest if that
-// is zero. Past the deadline it returns what it has. Its cost does not depend on how
-// far back it begins.
-func Search(dir string, filter Filter, before time.Time, n int, deadline time.Time) (Page, error) {
+// Query asks for one page of a folder's records.
+type Query struct {
+	Filter Filter
+	// Keep has the last word on each record that the filter selects.
+	Keep func(Record) bool
+	// Before is zero for the latest records.
+	Before time.Time
+	Limit  int
+	// Deadline is when the search returns with what it has.
+	Deadline time.Time
+}
+
+// Search reads a folder from a time backwards. Its cost does not depend on how far back that is.
+func Search(dir string, q Query) (Page, error) {
 	chains, err := (&index{paths: []string{dir}}).advance()
 	if err != nil {
 		return Page{}, err
 	}
-	page := Page{Before: before}
-	if before.IsZero() {
+	page := Page{Before: q.Before}
+	if q.Before.IsZero() {
 		page.Before = time.Now().AddDate(1, 0, 0)
 	}
-	for earliest := filter.Since; ; {
-		if filter.Since = windowBefore(chains, page.Before); filter.Since.IsZero() || !page.Before.After(earliest) {
+	for {
+		start := windowBefore(chains, page.Before)
+		if start.IsZero() {
 			return Page{Records: page.Records}, nil
 		}
-		for record, err := range (reading{&filter, true}).merge(between(chains, filter.Since, page.Before)) {
+		for record, err := range (reading{&q.Filter, true}).merge(between(chains, start, page.Before)) {
 			if err != nil {
 				return Page{}, err
 			}
+			if !q.Keep(record) {
+				continue
+			}
 			// Records of one instant stay together, since a time is all that says where to go on.
-			if found := len(page.Records); found >= n && record.Time.Before(page.Records[found-1].Time) {
+			if found := len(page.Records); found >= q.Limit && record.Time.Before(page.Records[found-1].Time) {
 				return Page{page.Records, page.Records[found-1].Time}, nil
 			}
-			if record.Time.Before(page.Before) && !record.Time.Before(earliest) {
-				page.Records = append(page.Records, record)
-			}
+			page.Records = append(page.Records, record)
 		}
-		if page.Before = filter.Since; time.Now().After(deadline) {
+		if page.Before = start; time.Now().After(q.Deadline) {
 			return page, nil
 		}
 	}

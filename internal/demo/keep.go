@@ -60,19 +60,22 @@ func (d *Demo) work(ctx context.Context, agent string) {
 		return
 	}
 	handles := []crp.Handle{parent}
-	for _, params := range []crp.UseParams{
-		{Delegation: &crp.Delegation{ParentLeaseID: parent.Lease.ID}, Limits: &crp.Limits{Uses: new(int64(200))}},
-		{Service: "models", IdentityScope: agent},
-	} {
-		if handle, err := d.client.Use(ctx, params); err == nil {
+	take := func(params crp.UseParams) string {
+		handle, err := d.client.Use(ctx, params)
+		if err == nil {
 			handles = append(handles, handle)
 		}
+		return handle.Lease.ID
 	}
+	from := func(id string) *crp.Delegation { return &crp.Delegation{ParentLeaseID: id} }
+	if helper := take(crp.UseParams{Delegation: from(parent.Lease.ID), IdentityScope: agent + "-helper"}); helper != "" {
+		take(crp.UseParams{Delegation: from(helper), Limits: &crp.Limits{Uses: new(int64(200))}})
+	}
+	take(crp.UseParams{Delegation: from(parent.Lease.ID), Limits: &crp.Limits{RatePerMinute: new(int64(600))}})
+	take(crp.UseParams{Service: "models", IdentityScope: agent})
 	if agent == "agent-billing" {
 		params.Scopes, params.Context = []string{"contacts:write"}, json.RawMessage(`{"purpose":"merge duplicate contacts"}`)
-		if handle, err := d.client.Use(ctx, params); err == nil {
-			handles = append(handles, handle)
-		}
+		take(params)
 	}
 	for n := 200 + rand.N(200); n > 0 && rest(ctx, rand.N(400*time.Millisecond)); n-- {
 		method := http.MethodGet

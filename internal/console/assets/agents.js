@@ -24,7 +24,7 @@ export async function agents(query) {
         auditLink(a.id),
         may("revoker") && (barred.has(a.id) ? button("Release", () => release(a.id)) : button("Quarantine", () => quarantine(a.id), "wary")),
       ],
-    }, page.agents, empty("No agent is registered", "A consumer that manages agents registers them, as with leasegate agent put."))),
+    }, page.agents, empty("No agent is registered", ["A consumer that manages agents registers them, as with ", h("code", "leasegate agent put"), "."]))),
     pager(query, page.cursor),
   ];
 }

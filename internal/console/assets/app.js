@@ -62,7 +62,7 @@ async function draw() {
 async function start() {
   const trouble = await loadSession().catch((error) => sentence(error.message));
   fill(document.body, session.operator ? frame() : signIn(start, trouble));
-  document.querySelector("[autofocus]")?.focus();
+  document.querySelector(".gate input")?.focus();
   await draw();
 }
 

@@ -3,7 +3,7 @@ import { get, may, redraw, send } from "./api.js";
 import { h } from "./dom.js";
 import { terms } from "./leases.js";
 import {
-  badge, button, card, chips, claims, empty, facts, fleetWide, heading, leaseLink, live, notice, number, sentence, span, stacked, table, when,
+  badge, button, card, chips, claims, empty, facts, fleetWide, heading, leaseLink, live, notice, number, sentence, stacked, table, when,
 } from "./parts.js";
 
 const shownApprovals = 200;
@@ -29,6 +29,9 @@ async function decide(id, verb) {
   redraw();
 }
 
+const exactly = (seconds) => [[Math.floor(seconds / 3600), "h"], [Math.floor(seconds / 60) % 60, "min"], [seconds % 60, "s"]]
+  .filter(([amount]) => amount).flat().join(" ");
+
 function standing(a) {
   if (a.state === "approved") return notice(`Approved by ${a.decidedBy}. The caller gets one lease when it asks again.`, "good");
   if (a.state === "denied") return notice(`Denied by ${a.decidedBy}.`);
@@ -47,7 +50,7 @@ export async function approval(id) {
     h("div.pair",
       card("Verified by the gateway", badge("Verified", "good"), facts({
         ...terms(a),
-        Lifetime: h("span", { title: `${a.lifetime} seconds` }, span(a.lifetime)),
+        Lifetime: exactly(a.lifetime),
         Renews: leaseLink(a.renews),
         "Delegated from": leaseLink(a.parent),
         "Held by grant": a.grant,

@@ -1,6 +1,6 @@
 import { get, go, withQuery } from "./api.js";
 import { h, onSubmit } from "./dom.js";
-import { badge, count, empty, field, heading, input, pager, select, stacked, table, thisReplica } from "./parts.js";
+import { badge, count, empty, field, fingerprintInput, heading, input, pager, select, stacked, table, thisReplica } from "./parts.js";
 
 const events = ["grant", "renew", "release", "revoke", "refusal", "mint", "request", "outcome", "approval", "quarantine", "agent", "login", "config", "log"];
 const tones = { grant: "good", mint: "accent", refusal: "bad", revoke: "warn", quarantine: "warn", approval: "warn" };
@@ -22,13 +22,13 @@ export async function audit(query) {
   const { records, cursor } = await get("/audit", query);
   const nothing = cursor ? empty("None so far", ["The search has reached ", moment(cursor), ". Older goes on from there."]) : empty("No record matches");
   return [
-    heading("Audit", thisReplica(), "Newest first. Each replica keeps its own log, and leasegate audit verify checks it."),
+    heading("Audit", thisReplica(), ["Newest first, and not verified here: ", h("code", "leasegate audit verify"), " does that. Each replica keeps its own log."]),
     h("form.filters", { role: "search", onsubmit: onSubmit((asked) => go(withQuery("/audit", asked))) },
       field("Any text", input("text", query.text)),
       field("Event", select("event", [["", "All"], ...events.map((event) => [event, event])], query.event)),
       field("Identity", input("identity", query.identity)),
       field("Service", input("service", query.service)),
-      field("Lease fingerprint", input("lease", query.lease)),
+      field("Lease fingerprint", fingerprintInput("lease", query.lease)),
       h("button.button", "Search")),
     h("div.card.dense", table({
       Time: (r) => moment(r.time),

@@ -2,7 +2,8 @@ import { quarantine, revoke } from "./actions.js";
 import { get, go, may, withQuery } from "./api.js";
 import { h, onSubmit } from "./dom.js";
 import {
-  agentLink, badge, button, card, chips, claims, empty, facts, field, fleetWide, heading, input, leaseLink, limits, none, number, pager, stacked, table, when,
+  agentLink, badge, button, card, chips, claims, empty, facts, field, fingerprintInput, fleetWide, heading, input, leaseLink, limits,
+  none, number, pager, stacked, table, when,
 } from "./parts.js";
 
 // rowsOf puts a tree in reading order. A row's guides are the lines that lead to it.
@@ -49,7 +50,7 @@ export async function leases(query) {
     ]),
     h("form.filters", { role: "search", onsubmit: onSubmit(search) },
       Object.entries(filters).map(([name, label]) => field(label, input(name, picks[name]))),
-      field("Fingerprint", input("fingerprint", "", { pattern: "[0-9a-f]{16}", title: "16 hexadecimal digits" })),
+      field("Fingerprint", fingerprintInput("fingerprint")),
       h("button.button", "Search")),
     h("div.card", treeTable(rows, cursor ? empty("None so far", "The next page looks further.") : empty("No live lease matches"))),
     pager(query, cursor),
@@ -87,7 +88,7 @@ export const terms = (l) => ({
   Subject: l.subject,
   "Caller is": l.self,
   "For user": l.user,
-  Scopes: chips(l.scopes) || none("all that the service offers"),
+  Scopes: chips(l.scopes) || none("none defined"),
   Routes: l.routes && (chips(l.routes) || none("none")),
   Limits: limits(l.limits) || none("none"),
 });

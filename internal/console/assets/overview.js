@@ -1,6 +1,6 @@
 import { get } from "./api.js";
 import { fill, h } from "./dom.js";
-import { count, fleetWide, heading, live, notice, number, repeat, select, thisReplica } from "./parts.js";
+import { fleetWide, heading, live, notice, number, repeat, select, thisReplica } from "./parts.js";
 import { plot, short } from "./plot.js";
 
 const total = (seconds, of) => seconds.reduce((sum, second) => sum + of(second), 0);
@@ -40,7 +40,7 @@ function tiles(o) {
 export async function overview() {
   const plots = [counted("Requests", "requests", "blue"), counted("Refusals", "refusals", "red"), counted("Mints", "mints", "green"), latency()];
   const [grid, source] = [h("div.plots", plots.map(({ node }) => node)), h("span.faint")];
-  const period = select("period", [1, 2, 5].map((minutes) => [minutes * 60, `Last ${count(minutes, "minute")}`]), 60);
+  const period = select("period", [[60, "Last minute"], [300, "Last 5 minutes"]], 60);
   period.ariaLabel = "Period";
 
   async function update() {

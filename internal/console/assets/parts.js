@@ -6,14 +6,14 @@ export const number = (n) => n.toLocaleString("en");
 export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const sentence = (text) => `${text[0].toUpperCase()}${text.slice(1)}.`;
 
-export function span(seconds) {
+function span(seconds) {
   const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([size]) => seconds >= 2 * size) ?? [1, "s"];
   return `${Math.round(seconds / size)} ${unit}`;
 }
 
 function tell(time) {
   const ahead = (Date.parse(time.dateTime) - Date.now()) / 1000;
-  return fill(time, Math.abs(ahead) < 1 ? "now" : ahead > 0 ? `in ${span(ahead)}` : `${span(-ahead)} ago`);
+  return fill(time, Math.abs(ahead) < 1 ? "just now" : ahead > 0 ? `in ${span(ahead)}` : `${span(-ahead)} ago`);
 }
 export const when = (iso) => tell(h("time.relative", { datetime: iso, title: new Date(iso).toLocaleString() }));
 setInterval(() => document.querySelectorAll("time.relative").forEach(tell), 1000);
@@ -29,6 +29,7 @@ export const notice = (text, tone = "bad") => h(`p.notice.${tone}`, { role: "ale
 export const empty = (title, advice) => h("div.empty", h("strong", title), advice && h("p", advice));
 export const field = (label, control) => h("label.field", h("span", label), control);
 export const input = (name, value, more) => h("input", { name, value, autocomplete: "off", spellcheck: "false", ...more });
+export const fingerprintInput = (name, value) => input(name, value, { pattern: "[0-9a-f]{16}", title: "16 hexadecimal digits" });
 export const select = (name, options, chosen) =>
   h("select", { name }, options.map(([value, label]) => h("option", { value, selected: value === chosen }, label)));
 

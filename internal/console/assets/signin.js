@@ -29,7 +29,7 @@ export function signIn(done, trouble) {
     h("img", { src: "/assets/logo.svg", alt: "" }),
     h("h1", "Sign in to Leasegate"),
     problem,
-    field("Operator token", input("token", "", { type: "password", required: true, autofocus: true, pattern: "[ -~]+" })),
+    field("Operator token", input("token", "", { type: "password", required: true, pattern: "[ -~]+" })),
     h("button.button.primary", "Sign in"),
     session.issuers.length > 0 && [h("p.faint", "or"), session.issuers.map(through)]));
 }
