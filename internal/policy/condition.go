@@ -42,6 +42,7 @@ var variables = map[string]variable{
 	"request.context":        {jsonObject, true, func(f *facts) any { return decodeOnce(&f.context, f.Context) }},
 	"caller.consumer":        {cel.StringType, false, func(f *facts) any { return f.Caller.Consumer }},
 	"caller.subject":         {cel.StringType, false, func(f *facts) any { return f.Caller.Subject }},
+	"caller.self":            {cel.StringType, false, func(f *facts) any { return f.Self }},
 	"caller.claims":          {jsonObject, false, func(f *facts) any { return decodeOnce(&f.claims, f.Caller.Claims) }},
 	"agent":                  {cel.MapType(cel.StringType, cel.StringType), true, func(f *facts) any { return f.Agent }},
 	"now":                    {cel.TimestampType, false, func(f *facts) any { return f.Now }},
