@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"net/http"
 	"strings"
 
 	"github.com/leasegate/leasegate/crp"
@@ -84,7 +85,7 @@ func (a *access) checkWayIn(call *Call) error {
 	}
 	upstream := a.service.URL
 	port := cmp.Or(upstream.Port(), map[string]string{"http": "80", "https": "443"}[upstream.Scheme])
-	if !strings.EqualFold(call.Host, net.JoinHostPort(upstream.Hostname(), port)) || call.Scheme != "" && call.Scheme != upstream.Scheme {
+	if !strings.EqualFold(call.Host, net.JoinHostPort(upstream.Hostname(), port)) || call.Scheme != upstream.Scheme && call.Method != http.MethodConnect {
 		return errOtherHost
 	}
 	return nil

@@ -70,6 +70,7 @@ func (x *exchange) admit() (refusal *broker.Refusal) {
 		Method:      x.r.Method,
 		Path:        x.to.path,
 		Host:        x.to.host,
+		Scheme:      x.to.scheme,
 		QueryKeys:   x.queryKeys(),
 		TraceParent: firstValue(x.r.Header, "Traceparent"),
 		Request:     x,
