@@ -35,7 +35,7 @@ func entraFlow(flow, username string) exchangertest.Subject {
 
 func issueAs(tokenType, issuedType string) func(http.ResponseWriter, *http.Request, string) {
 	return func(w http.ResponseWriter, _ *http.Request, token string) {
-		json.NewEncoder(w).Encode(map[string]any{"access_token": token, "token_type": tokenType, "issued_token_type": issuedType})
+		_ = json.NewEncoder(w).Encode(map[string]any{"access_token": token, "token_type": tokenType, "issued_token_type": issuedType})
 	}
 }
 
@@ -72,7 +72,7 @@ func TestContract(t *testing.T) {
 		},
 		"github_app": {
 			Issue: func(w http.ResponseWriter, _ *http.Request, token string) {
-				json.NewEncoder(w).Encode(map[string]any{"token": token, "expires_at": time.Now().Add(time.Hour)})
+				_ = json.NewEncoder(w).Encode(map[string]any{"token": token, "expires_at": time.Now().Add(time.Hour)})
 			},
 			New: func(provider exchangers.URL, _ secret.Value) exchangers.Exchanger {
 				return &githubapp.Exchanger{APIURL: provider, AppID: "1", InstallationID: "2", PrivateKey: key}

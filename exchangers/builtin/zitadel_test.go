@@ -57,6 +57,6 @@ func TestAgainstZitadel(t *testing.T) {
 		expect(t, e, req, idptest.Issued{Client: "agent", User: "alice", Scope: "read"})
 
 		req.SubjectToken = secret.New("forged")
-		exchangertest.Fail(t, e, req, exchangers.SubjectRejected)
+		_ = exchangertest.Fail(t, e, req, exchangers.SubjectRejected)
 	})
 }

@@ -183,7 +183,7 @@ func TestOnBehalfOfOutlastsTheUsersToken(t *testing.T) {
 	server.Revoke(req.SubjectToken.Reveal())
 	req.Renewal = expect(t, server, e, req, want).Renewal
 	server.Revoke(req.Renewal.Reveal())
-	exchangertest.Fail(t, e, req, exchangers.SubjectRejected)
+	_ = exchangertest.Fail(t, e, req, exchangers.SubjectRejected)
 }
 
 func TestAgentsOwnUser(t *testing.T) {
@@ -239,7 +239,7 @@ func TestOnlyABadUserTokenEndsTheLease(t *testing.T) {
 		t.Cleanup(server.Close)
 		e, req := agentOf(&idptest.Server{URL: server.URL}, "a"), exchangertest.NewRequest(t)
 		e.Flow, req.SubjectToken = OnBehalfOf, secret.New("user")
-		exchangertest.Fail(t, e, req, want)
+		_ = exchangertest.Fail(t, e, req, want)
 	}
 }
 

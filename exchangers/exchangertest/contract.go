@@ -155,7 +155,7 @@ func (at faultsAt) deadlines(t *testing.T) {
 // boundedReads pads a sound reply, which only a reader with no bound gets to the end of.
 func (at faultsAt) boundedReads(t *testing.T) {
 	for _, compressed := range []bool{false, true} {
-		at.play(t.Context(), t, func(w http.ResponseWriter, r *http.Request) {
+		_ = at.play(t.Context(), t, func(w http.ResponseWriter, r *http.Request) {
 			sound := httptest.NewRecorder()
 			at.subject.Issue(sound, r, canary)
 			var body io.Writer = w
@@ -205,12 +205,12 @@ func (at faultsAt) refusals(t *testing.T) {
 
 func (at faultsAt) badTokens(t *testing.T) {
 	for _, token := range []string{"", canary + "\r\nX-Injected: yes", canary + strings.Repeat("a", exchangers.MaxToken)} {
-		at.play(t.Context(), t, func(w http.ResponseWriter, r *http.Request) { at.subject.Issue(w, r, token) })
+		_ = at.play(t.Context(), t, func(w http.ResponseWriter, r *http.Request) { at.subject.Issue(w, r, token) })
 	}
 	for _, asJSON := range []bool{false, true} {
-		at.play(t.Context(), t, func(w http.ResponseWriter, r *http.Request) { echo(w, r, http.StatusOK, asJSON) })
+		_ = at.play(t.Context(), t, func(w http.ResponseWriter, r *http.Request) { echo(w, r, http.StatusOK, asJSON) })
 	}
-	at.play(t.Context(), t, func(w http.ResponseWriter, _ *http.Request) {
+	_ = at.play(t.Context(), t, func(w http.ResponseWriter, _ *http.Request) {
 		if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
 			fmt.Fprint(conn, canary+" is not HTTP\r\n\r\n")
 			conn.Close()

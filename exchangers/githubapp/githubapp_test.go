@@ -36,7 +36,7 @@ func TestTokenIsNarrowedToTheLease(t *testing.T) {
 	}
 	for _, beyond := range []string{"repository:keys", "issues:write", "secrets:read", "repo", "repository:", "contents:all"} {
 		req.Scopes = []string{beyond}
-		exchangertest.Fail(t, e, req, exchangers.Permanent)
+		_ = exchangertest.Fail(t, e, req, exchangers.Permanent)
 	}
 }
 

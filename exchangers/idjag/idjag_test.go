@@ -45,7 +45,7 @@ func TestAnAccessTokenIsNotPassedOnAsAGrant(t *testing.T) {
 		fmt.Fprintf(w, `{"access_token":"t","issued_token_type":%q}`, oauth.AccessToken)
 	}))
 	defer server.Close()
-	exchangertest.Fail(t, between(server.URL, server.URL), exchangertest.NewRequest(t), exchangers.Permanent)
+	_ = exchangertest.Fail(t, between(server.URL, server.URL), exchangertest.NewRequest(t), exchangers.Permanent)
 }
 
 func ExampleExchanger_Validate() {

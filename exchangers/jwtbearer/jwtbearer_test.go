@@ -51,7 +51,7 @@ func TestGoogle(t *testing.T) {
 	expect(t, server, e, idptest.Issued{Client: "app", User: e.Subject, Scope: "a b"})
 
 	e.ServiceAccount = secret.New(`{"type":"authorized_user"}`)
-	exchangertest.Fail(t, e, exchangertest.NewRequest(t), exchangers.Permanent)
+	_ = exchangertest.Fail(t, e, exchangertest.NewRequest(t), exchangers.Permanent)
 }
 
 func TestSalesforceWithEachKeyFormat(t *testing.T) {

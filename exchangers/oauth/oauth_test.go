@@ -40,8 +40,8 @@ func answering(t *testing.T, status int, body string) *clientcredentials.Exchang
 func reflecting(t *testing.T) *clientcredentials.Exchanger {
 	return serve(t, func(w http.ResponseWriter, r *http.Request) {
 		id, password, _ := r.BasicAuth()
-		r.ParseForm()
-		json.NewEncoder(w).Encode(map[string]string{"access_token": id + ":" + password + "|" + r.PostForm.Encode()})
+		_ = r.ParseForm()
+		_ = json.NewEncoder(w).Encode(map[string]string{"access_token": id + ":" + password + "|" + r.PostForm.Encode()})
 	})
 }
 
@@ -168,7 +168,7 @@ func TestOneClientsCertificateNeverServesAnother(t *testing.T) {
 func TestDPoPIsNeverDowngraded(t *testing.T) {
 	e := answering(t, 200, `{"access_token":"t","token_type":"Bearer"}`)
 	e.DPoP = true
-	exchangertest.Fail(t, e, exchangertest.NewRequest(t), exchangers.Permanent)
+	_ = exchangertest.Fail(t, e, exchangertest.NewRequest(t), exchangers.Permanent)
 }
 
 func TestNonceDemandIsMetOnlyOnce(t *testing.T) {
@@ -178,7 +178,7 @@ func TestNonceDemandIsMetOnlyOnce(t *testing.T) {
 		http.Error(w, `{"error":"use_dpop_nonce"}`, http.StatusBadRequest)
 	})
 	e.DPoP = true
-	if exchangertest.Fail(t, e, exchangertest.NewRequest(t), exchangers.Passing); calls.Load() != 2 {
+	if _ = exchangertest.Fail(t, e, exchangertest.NewRequest(t), exchangers.Passing); calls.Load() != 2 {
 		t.Errorf("sent %d requests, want 2", calls.Load())
 	}
 }

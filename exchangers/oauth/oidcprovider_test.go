@@ -47,7 +47,7 @@ func startOIDCProvider(t *testing.T, keys map[string]crypto.Signer) string {
 	}
 	t.Cleanup(func() {
 		stdin.Close()
-		server.Wait()
+		_ = server.Wait()
 	})
 	for lines := bufio.NewScanner(stdout); lines.Scan(); {
 		if strings.HasPrefix(lines.Text(), "http") {

@@ -41,8 +41,8 @@ func startSeaweedFS(t *testing.T, key string) string {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
-		server.Process.Kill()
-		server.Wait()
+		_ = server.Process.Kill()
+		_ = server.Wait()
 	})
 	testenv.Eventually(t, "SeaweedFS listens", func() bool {
 		conn, err := net.Dial("tcp", s3)
@@ -68,7 +68,7 @@ func put(t *testing.T, url string, content string) int {
 		t.Fatal(err)
 	}
 	defer response.Body.Close()
-	io.Copy(io.Discard, response.Body)
+	_, _ = io.Copy(io.Discard, response.Body)
 	return response.StatusCode
 }
 
@@ -95,7 +95,7 @@ func TestThroughTheGatewayToSeaweedFS(t *testing.T) {
 }
 
 func TestQuotedSessionTokenIsScrubbed(t *testing.T) {
-	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { r.Header.Write(w) }))
+	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { _ = r.Header.Write(w) }))
 	defer upstream.Close()
 	_, body := gatewaytest.Get(t, leaseOn(t, upstream.URL, "the-root-key", `, session_token: "file:session"`)+"/x")
 	if !strings.Contains(body, "X-Amz-Security-Token") || strings.Contains(body, "canary") {

@@ -30,7 +30,7 @@ func noise(length int64) io.Reader { return io.LimitReader(rand.NewChaCha8([32]b
 
 func digest(r io.Reader) string {
 	hash := sha256.New()
-	io.Copy(hash, r)
+	_, _ = io.Copy(hash, r)
 	return fmt.Sprintf("%x", hash.Sum(nil))
 }
 
@@ -89,7 +89,7 @@ func TestCallersSignatureIsRemoved(t *testing.T) {
 			t.Fatal(err)
 		}
 		var wire bytes.Buffer
-		request.Write(&wire)
+		_ = request.Write(&wire)
 		if sent := wire.String(); strings.Contains(sent, "dummy") || strings.Contains(sent, "root-key") || request.Header.Get("X-Amz-Security-Token") != sessionToken {
 			t.Errorf("sent %s", sent)
 		}

@@ -26,7 +26,7 @@ func serve(t *testing.T, handler http.HandlerFunc) (*tokenexchange.Exchanger, ex
 
 func TestSendsOnlyWhatIsConfigured(t *testing.T) {
 	e, req := serve(t, func(w http.ResponseWriter, r *http.Request) {
-		r.ParseForm()
+		_ = r.ParseForm()
 		fmt.Fprintf(w, `{"access_token":%q,"refresh_token":"r"}`, r.PostForm.Encode())
 	})
 	want := url.Values{"grant_type": {oauth.TokenExchange}, "subject_token": {"user"}, "subject_token_type": {oauth.AccessToken}}
@@ -66,7 +66,7 @@ func TestOnlyABadUserTokenEndsTheLease(t *testing.T) {
 		{400, "interaction_required", exchangers.InteractionRequired},
 	} {
 		e, req := serve(t, func(w http.ResponseWriter, _ *http.Request) { http.Error(w, `{"error":"`+c.code+`"}`, c.status) })
-		exchangertest.Fail(t, e, req, c.want)
+		_ = exchangertest.Fail(t, e, req, c.want)
 	}
 }
 
