@@ -69,7 +69,7 @@ func Run(t *testing.T, subject Subject) {
 	t.Run("provider is down", func(t *testing.T) {
 		s := subject.start(t, 0, nil)
 		s.server.Close()
-		Fail(t, s.exchanger, s.req, exchangers.Passing)
+		_ = Fail(t, s.exchanger, s.req, exchangers.Passing)
 	})
 	for step := 1; step <= steps; step++ {
 		t.Run(fmt.Sprint("step ", step), func(t *testing.T) {
