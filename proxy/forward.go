@@ -61,10 +61,11 @@ func NewForward(h *Handler, cfg *config.Config, newServer func(http.Handler) *ht
 }
 
 func openAuthority(cfg *config.Config) (*authority.Authority, error) {
-	if cfg.ForwardProxy.CACertFile == "" {
+	configured := cfg.ForwardProxy.CA()
+	if configured == nil {
 		return authority.InFolder(cfg.DataDir)
 	}
-	current := (&config.TLS{CertFile: cfg.ForwardProxy.CACertFile, Key: cfg.ForwardProxy.CAKey}).Client(cfg.Secrets)
+	current := configured.Client(cfg.Secrets)
 	return authority.New(func() (*tls.Certificate, error) { return current(nil) })
 }
 

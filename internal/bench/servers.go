@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
+	"crypto/x509/pkix"
 	"encoding/base64"
 	"encoding/pem"
 	"fmt"
@@ -51,23 +52,25 @@ http {
 }
 
 // certificate returns a file with a self-signed certificate for loopback, and its key.
+// It is also the forward proxy's CA.
 func (l *lab) certificate() string {
 	if _, err := os.Stat(l.path("tls.pem")); err == nil {
 		return l.path("tls.pem")
 	}
 	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
-	template := &x509.Certificate{IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, NotAfter: time.Now().Add(24 * time.Hour)}
+	template := &x509.Certificate{
+		Subject: pkix.Name{CommonName: "lab"}, IsCA: true, BasicConstraintsValid: true,
+		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, NotAfter: time.Now().Add(24 * time.Hour),
+	}
 	return l.write("tls.pem",
 		string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: must(x509.CreateCertificate(rand.Reader, template, template, &key.PublicKey, key))}))+
 			string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(key))})))
 }
 
-// httpClient speaks HTTP/1.1, and trusts the lab's certificate and any others named.
-func (l *lab) httpClient(trusted ...string) *http.Client {
+// httpClient speaks HTTP/1.1, and trusts the lab's certificate.
+func (l *lab) httpClient() *http.Client {
 	roots := x509.NewCertPool()
-	for _, file := range append(trusted, l.certificate()) {
-		roots.AppendCertsFromPEM(must(os.ReadFile(file)))
-	}
+	roots.AppendCertsFromPEM(must(os.ReadFile(l.certificate())))
 	return &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 2 * connections, TLSClientConfig: &tls.Config{RootCAs: roots}}}
 }
 
@@ -114,7 +117,6 @@ type setup struct {
 
 type gateway struct {
 	process
-	dir    string
 	client *crp.Client
 }
 
@@ -144,7 +146,7 @@ services:
 %s
 `, addr, l.write("token", token), s.upstream, l.certificate(), s.provider, l.write("secret", "a-client-secret"), s.more))
 
-	g := &gateway{dir: l.path(dir), client: &crp.Client{URL: url + addr, Token: crp.StaticToken(token), HTTP: l.httpClient()}}
+	g := &gateway{client: &crp.Client{URL: url + addr, Token: crp.StaticToken(token), HTTP: l.httpClient()}}
 	g.process = l.start(measured, addr, *binary, "serve", "--config", settings)
 	await(func() string { return "the gateway is not ready" }, func() bool { return get(g.client.HTTP, g.client.URL+"/readyz") == nil })
 	return g

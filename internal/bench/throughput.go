@@ -6,7 +6,6 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -153,9 +152,10 @@ func proxySuite(l *lab) {
 func tlsSuite(l *lab) {
 	upstream, forward := l.nginx(true), freeAddr()
 	bare := l.bare(upstream, "-tls", l.certificate())
-	g := l.gateway(setup{upstream: upstream, redis: l.redis(), secure: true, more: "forward_proxy: {listen: '" + forward + "'}"})
+	more := fmt.Sprintf("forward_proxy: {listen: '%s', ca_cert_file: %[2]s, ca_key: 'file:%[2]s'}", forward, l.certificate())
+	g := l.gateway(setup{upstream: upstream, redis: l.redis(), secure: true, more: more})
 	h := g.use(asAgent(0))
-	tunnelled := l.httpClient(filepath.Join(g.dir, "data", "ca.crt"))
+	tunnelled := l.httpClient()
 	tunnelled.Transport.(*http.Transport).Proxy = http.ProxyURL(&url.URL{Scheme: "http", Host: forward, User: url.UserPassword("lease", h.Lease.ID)})
 	compare(
 		contender{"bare with TLS", bare, 0, l.wrk("https://"+bare.addr+route, "")},

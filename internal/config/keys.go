@@ -101,6 +101,7 @@ func (c *Config) keyPairs() map[*yamldoc.Node]*TLS {
 	}
 	if c.ForwardProxy != nil {
 		pairs[root.At("forward_proxy", "tls")] = c.ForwardProxy.TLS
+		pairs[root.At("forward_proxy", "ca_key")] = c.ForwardProxy.CA()
 	}
 	if c.Postgres != nil {
 		pairs[root.At("postgres", "tls")] = c.Postgres.TLS

@@ -25,13 +25,14 @@ services:
 - {name: a, upstream: "https://a.test", credential: {type: api_key, secret: "vault:none"}}
 - {name: b, upstream: "https://a.test", credential: {type: api_key, secret: "env:LEASEGATE_TEST_LINES"}}
 - {name: c, upstream: "https://a.test", credential: {type: api_key, secret: "file:s/${identity}"}}
+forward_proxy: {listen: "localhost:1", ca_cert_file: c.yaml, ca_key: "env:LEASEGATE_TEST_SHORT"}
 `)
 	got := strings.Split(fmt.Sprint(c.CheckSecrets()), "\n")
-	want := []string{"32 bytes in base64", "certificate", "the file does not exist", "no such secret", "line break"}
+	want := []string{"32 bytes in base64", "certificate", "the file does not exist", "no such secret", "line break", "certificate"}
 	if len(got) != len(want) {
 		t.Fatalf("got %q", got)
 	}
-	for i, line := range []int{1, 2, 3, 5, 6} {
+	for i, line := range []int{1, 2, 3, 5, 6, 8} {
 		if !strings.Contains(got[i], fmt.Sprintf("c.yaml:%d:", line)) || !strings.Contains(got[i], want[i]) || strings.Contains(got[i], "CANARY") {
 			t.Errorf("got %q, want %q on line %d", got[i], want[i], line)
 		}

@@ -16,6 +16,7 @@ tls:
 # The gateway's configuration; `redis` is required. The chart sets listen, tls, data_dir,
 # drain_delay and drain_timeout. Pods reload a change, and roll if it needs a restart.
 # public_url defaults to the Service; give forward_proxy and postgres theirs yourself.
+# forward_proxy also needs ca_cert_file and ca_key.
 config:
   master_key: file:/etc/leasegate/secrets/master-key
   admin:
