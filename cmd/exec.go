@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/leasegate/leasegate/crp"
+	"github.com/leasegate/leasegate/internal/harden"
 )
 
 func (a *app) execCommand() *cobra.Command {
@@ -45,6 +46,10 @@ func (a *app) execCommand() *cobra.Command {
 
 // execute runs argv with a lease on each service.
 func (a *app) execute(ctx context.Context, asked *leaseFlags, services, argv []string, proxied bool) error {
+	// The variables that the child is denied would otherwise be its to read in /proc.
+	if err := harden.Parent(); err != nil {
+		return err
+	}
 	child := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	if child.Err != nil {
 		return child.Err

@@ -9,6 +9,11 @@ func Process() error {
 	if err := forbidCoreDumps(); err != nil {
 		return fmt.Errorf("turning core dumps off: %w", err)
 	}
+	return Parent()
+}
+
+// Parent is [Process] without the limit on core dumps, which a child would inherit.
+func Parent() error {
 	if err := forbidInspection(); err != nil {
 		return fmt.Errorf("closing the process to inspection: %w", err)
 	}
