@@ -83,7 +83,7 @@ func (g *ledger) checkFileLine(file logFile, l line, at spot) {
 	f, ok := parseFrame(l.text)
 	switch {
 	case w.broken:
-	case l.torn() && !w.stopped && !w.torn:
+	case l.torn() && !w.stopped && !w.torn && !posesAsRecord(l.text):
 		w.torn = true
 		g.note(at, "the last line is incomplete, as a crash or a write under way leaves it")
 	case !ok || l.torn():

@@ -213,7 +213,8 @@ func (v *verifier) checkFolder(ctx context.Context, dir string) error {
 func (v *verifier) checkStream(ctx context.Context, path string) error {
 	log := v.newLedger(source{path: path})
 	err := v.scan(ctx, path, func(l line, at spot) {
-		if !bytes.HasPrefix(l.text, []byte(envelopeMember)) {
+		// A key's line has no MAC, so it must not double as a record.
+		if !bytes.HasPrefix(l.text, []byte(envelopeMember)) || posesAsRecord(l.text) {
 			log.checkStreamLine(l, at)
 			return
 		}

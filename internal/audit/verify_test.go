@@ -205,6 +205,24 @@ func TestRollbackIsFoundAgainstEvidenceKeptElsewhere(t *testing.T) {
 	})
 }
 
+func TestNoLineWithoutAMACPassesForARecord(t *testing.T) {
+	dir := t.TempDir()
+	l := start(t, Options{Dir: dir})
+	write(l, 2)
+	members := fmt.Sprintf(`"chain":%q,"seq":4,"time":"2030-01-01T00:00:00Z","event":"grant"}`, l.Chain())
+
+	exported := export(t, dir)
+	editLines(exported, func(l []string) []string { return slices.Insert(l, 0, `{"audit":"key","format":1,`+members+"\n") })
+	wantProblem(t, verify(t, Evidence{}, exported), ":1: this line is not a record")
+
+	crashed := t.TempDir()
+	for _, path := range append(logFiles(dir), filepath.Join(dir, tipName)) {
+		check(os.WriteFile(filepath.Join(crashed, filepath.Base(path)), must(os.ReadFile(path)), 0o600))
+	}
+	editLines(logFiles(crashed)[0], func(l []string) []string { return append(l, "{"+members) })
+	wantProblem(t, verify(t, Evidence{}, crashed), ":4: this line is not a record")
+}
+
 func TestExportsVerify(t *testing.T) {
 	dir := t.TempDir()
 	runOnce(t, Options{Dir: dir, RotateBytes: 500}, 5)
