@@ -15,7 +15,7 @@ import (
 	"net"
 	"time"
 
-	"github.com/maypok86/otter/v2"
+	"github.com/leasegate/leasegate/internal/memo"
 )
 
 const (
@@ -31,7 +31,7 @@ type Source func() (*tls.Certificate, error)
 // Authority is safe for concurrent use.
 type Authority struct {
 	source Source
-	leaves *otter.Cache[leafName, *tls.Certificate]
+	leaves *memo.Cache[leafName, *tls.Certificate]
 }
 
 // leafName tells apart the certificates for one host from before and after a change of CA.
@@ -48,7 +48,7 @@ func New(source Source) (*Authority, error) {
 	case now.Before(ca.Leaf.NotBefore) || now.After(ca.Leaf.NotAfter):
 		return nil, errors.New("the certificate has expired, or is not valid yet")
 	}
-	return &Authority{source, otter.Must(&otter.Options[leafName, *tls.Certificate]{MaximumSize: maxLeaves})}, nil
+	return &Authority{source, memo.New[leafName, *tls.Certificate](maxLeaves)}, nil
 }
 
 // PEM returns the certificates that clients must trust.
@@ -67,7 +67,7 @@ func (a *Authority) For(host string) (*tls.Certificate, error) {
 		return nil, err
 	}
 	name := leafName{host, string(ca.Leaf.Signature)}
-	if leaf, known := a.leaves.GetIfPresent(name); known && time.Until(leaf.Leaf.NotAfter) > leafLifetime/2 {
+	if leaf, known := a.leaves.Get(name); known && time.Until(leaf.Leaf.NotAfter) > leafLifetime/2 {
 		return leaf, nil
 	}
 	template := &x509.Certificate{

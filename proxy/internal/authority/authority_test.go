@@ -9,6 +9,8 @@ import (
 	"runtime"
 	"testing"
 	"time"
+
+	"github.com/leasegate/leasegate/internal/testenv"
 )
 
 func must[T any](value T, err error) T {
@@ -64,9 +66,15 @@ func TestLeavesAreKeptWhileFreshAndWithinABound(t *testing.T) {
 	for i := range maxLeaves + 50 {
 		must(a.For(fmt.Sprint("host", i)))
 	}
-	if a.leaves.CleanUp(); a.leaves.EstimatedSize() > maxLeaves {
-		t.Errorf("%d certificates are kept", a.leaves.EstimatedSize())
-	}
+	testenv.Eventually(t, "the surplus is dropped", func() bool {
+		kept := 0
+		for i := range maxLeaves + 50 {
+			if _, ok := a.leaves.Get(leafName{fmt.Sprint("host", i), string(ca.Leaf.Signature)}); ok {
+				kept++
+			}
+		}
+		return kept <= maxLeaves
+	})
 }
 
 func TestOnlyALiveCAWillDo(t *testing.T) {
