@@ -35,8 +35,6 @@ func (l *loader) listeners(root *yamldoc.Node) {
 		all = append(all, listener{at, proxy.Listen, proxy.TLS, &proxy.PublicURL})
 		if l.locate(&proxy.CACertFile); at.At("ca_cert_file").Given() || at.At("ca_key").Given() {
 			l.require(at, "ca_cert_file", "ca_key")
-		} else if c.Redis != nil {
-			l.Add(at, "with redis, needs ca_cert_file and ca_key, the same on every replica: a client that trusts one replica's own CA would reject the others")
 		}
 	}
 	if postgres, at := c.Postgres, root.At("postgres"); postgres != nil {

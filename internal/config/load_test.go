@@ -125,7 +125,6 @@ func TestEachMistakeIsReportedOnceAtItsLine(t *testing.T) {
 		{"other_keys:\n- env:A\n- CANARY", "3: other_keys[1]: a secret must be a reference"},
 		{"drain_delay: 30s", "1: drain_delay: must be shorter than drain_timeout"},
 		{"redis: {url: 'redis://r'}", "1: redis: needs master_key"},
-		{key + "redis: {url: 'redis://r'}\nforward_proxy: {listen: 'localhost:1'}", "3: forward_proxy: with redis, needs ca_cert_file and ca_key"},
 		{key + "redis: {url: 'redis://:CANARY@r'}", "2: redis.url: must not hold a password"},
 		{key + "redis: {url: 'redis://r?password=CANARY'}", "2: redis.url: must not hold a password"},
 		{key + "redis: {url: 'redis://:CAN/ARY@r'}", "2: redis.url: must be a URL"},

@@ -24,6 +24,9 @@ func (g *Gateway) startForward(cfg *config.Config) error {
 	if g.forward, err = proxy.NewForward(g.proxy, cfg, g.newHTTPServer); err != nil {
 		return err
 	}
+	if cfg.Redis != nil && settings.CACertFile == "" {
+		g.log.Warn("this replica's forward proxy has a CA of its own; give a fleet one with ca_cert_file and ca_key")
+	}
 	g.serve(l, g.forward, func() error {
 		if l.tls != nil {
 			return g.forward.Serve(tls.NewListener(l, l.tls))
