@@ -5,10 +5,12 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/leasegate/leasegate/internal/audit"
 	"github.com/leasegate/leasegate/internal/gatewaytest"
 	"github.com/leasegate/leasegate/internal/redistest"
+	"github.com/leasegate/leasegate/internal/testenv"
 )
 
 const formHead = "POST $P/ HTTP/1.1\r\nHost: gateway\r\nContent-Type: application/x-www-form-urlencoded\r\n"
@@ -57,4 +59,18 @@ func TestCallThatOutlivesTheStoreMayBeTriedAgain(t *testing.T) {
 	a := f.readFrom(replies)
 	f.refused(a, http.StatusServiceUnavailable, "store_unavailable")
 	same(f, "Retry-After", a.Header.Get("Retry-After"), "1")
+}
+
+func TestBodyThatTheUpstreamRefusesIsNotAskedFor(t *testing.T) {
+	onEveryWire(t, setup{upstream: func(w http.ResponseWriter, _ *http.Request) {
+		time.Sleep(100 * time.Millisecond) // time for a gateway that does not wait to show it
+		w.WriteHeader(http.StatusRequestEntityTooLarge)
+	}}, func(f *fixture) {
+		// The gateway waits only so long, which a busy machine may exceed.
+		testenv.Eventually(f, "the refusal comes without 100 Continue", func() bool {
+			conn, replies := f.dial("PUT $P/ HTTP/1.1\r\nHost: gateway\r\nExpect: 100-continue\r\nContent-Length: 2000000\r\n\r\n")
+			defer conn.Close()
+			return f.readFrom(replies).StatusCode == http.StatusRequestEntityTooLarge
+		})
+	})
 }

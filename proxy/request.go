@@ -29,6 +29,8 @@ func (x *exchange) outbound() (*http.Request, *broker.Refusal) {
 		Host:          x.service.URL.Host,
 		Header:        x.outboundHeader(),
 		ContentLength: x.r.ContentLength,
+		// Without a version, a transport would not wait for 100 Continue.
+		ProtoMajor: 1, ProtoMinor: 1,
 	}
 	x.attachBody(req)
 	x.widenRange(req)
