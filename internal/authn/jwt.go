@@ -66,6 +66,24 @@ func (j *JWT) Verify(ctx context.Context, token string) (subject string, claims 
 	return proof.subject, proof.claims, nil
 }
 
+// KeepKeys hands the keys that have been fetched under one configuration to the next,
+// before that is used, so that a reload during an issuer's outage refuses nobody.
+// The keys keep their age, and go only to settings that would fetch the same ones.
+func KeepKeys(from, to []*JWT) {
+	fetched := map[keySource]*keyState{}
+	for _, j := range from {
+		state := j.keys.state.Load()
+		if other := fetched[j.source()]; other == nil || state.readAt.After(other.readAt) {
+			fetched[j.source()] = state
+		}
+	}
+	for _, j := range to {
+		if state := fetched[j.source()]; state != nil && state.usable() && j.JWKSFile == "" {
+			j.keys.state.Store(state)
+		}
+	}
+}
+
 func (j *JWT) source() keySource {
 	return keySource{issuer: j.Issuer, url: j.JWKSURL, file: j.JWKSFile, caFile: j.CAFile, allowPlaintext: j.AllowPlaintext}
 }

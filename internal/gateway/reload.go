@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"reflect"
+	"slices"
 
 	"github.com/leasegate/leasegate/internal/audit"
+	"github.com/leasegate/leasegate/internal/authn"
 	"github.com/leasegate/leasegate/internal/config"
 )
 
@@ -31,6 +33,7 @@ func (g *Gateway) Reload(next *config.Config) error {
 	if err := g.logins.Configure(next); err != nil {
 		return err
 	}
+	authn.KeepKeys(jwtsOf(running), jwtsOf(next))
 	g.metrics.Configure(next)
 	g.broker.Configure(next)
 	g.endpoint.Configure(next)
@@ -38,6 +41,22 @@ func (g *Gateway) Reload(next *config.Config) error {
 		g.admin.Configure(next)
 	}
 	return nil
+}
+
+// jwtsOf returns every setting of a configuration that verifies JWTs.
+func jwtsOf(cfg *config.Config) (jwts []*authn.JWT) {
+	for _, consumer := range cfg.Consumers {
+		jwts = append(jwts, consumer.JWT)
+	}
+	for _, service := range cfg.Services {
+		jwts = append(jwts, service.SubjectToken)
+	}
+	if cfg.Admin != nil {
+		for _, operator := range cfg.Admin.Operators {
+			jwts = append(jwts, operator.JWT)
+		}
+	}
+	return slices.DeleteFunc(jwts, func(jwt *authn.JWT) bool { return jwt == nil })
 }
 
 // needsRestart names a setting that differs and is only read at the start.
