@@ -110,7 +110,7 @@ func (b *Broker) allowed(ctx context.Context, cfg *config.Config, c chain) error
 func rejudge(cfg *config.Config, l link) *Refusal {
 	refusal := forbidden(crp.PolicyDenied, "lease_not_allowed", "the configuration no longer allows this lease")
 	service, consumer := cfg.Service(l.Terms.Service), cfg.Consumer(l.Caller.Consumer)
-	if service == nil || consumer == nil || consumer.Managed && l.Binding == 0 {
+	if service == nil || consumer == nil || !consumer.Accepts(l.Caller.Subject) || consumer.Managed != (l.Binding != 0) {
 		return refusal
 	}
 	decision, err := judge(cfg, service, l.Lease, l.agent)

@@ -1,6 +1,7 @@
 package broker_test
 
 import (
+	"encoding/json"
 	"errors"
 	"net/http"
 	"slices"
@@ -51,6 +52,19 @@ func TestAChildOnlyNarrows(t *testing.T) {
 		f.Clock.Advance(31 * time.Second)
 		f.expect(t, grandchild, 403, "lease_expired")
 	})
+}
+
+func TestAChildInheritsItsParentsContext(t *testing.T) {
+	t.Parallel()
+	f := start(t, false, `
+grants:
+  - {consumer: test, services: ["*"], identities: ["*"], when: "has(request.context.ticket)"}`)
+	params := crm("ann")
+	params.Context = json.RawMessage(`{"ticket":"T-1"}`)
+	child := childOf(f.a.Use(t, params))
+	f.expect(t, f.a.Use(t, child), 200, "ann")
+	child.Context = json.RawMessage(`{}`)
+	refused(t, crp.PolicyDenied, errOf(f.a.Client().Use(t.Context(), child)))
 }
 
 func TestRevocationCascades(t *testing.T) {

@@ -91,6 +91,9 @@ func renewed(ctx context.Context, service *config.Service, c chain, subjectToken
 		left := max(l.CreatedAt.Add(service.MaxLifetime).Sub(now), 0)
 		return nil, crpErrorf(crp.LeaseNotRenewable, "the lease would pass the service's max_lifetime, of which %d seconds are left", int64(left.Seconds()))
 	}
+	if l.Terms.Limits.Within(service.Limits) != l.Terms.Limits {
+		return nil, crp.NewError(crp.LeaseNotRenewable, "the service's limits are now lower than the lease's; take a new one")
+	}
 	if subjectToken.IsZero() || subjectToken.Equal(c.root().Terms.SubjectToken.Value) {
 		return &l, nil
 	}
@@ -104,7 +107,7 @@ func renewed(ctx context.Context, service *config.Service, c chain, subjectToken
 	if user != l.Terms.User {
 		return nil, crp.NewError(crp.PolicyDenied, "the subjectToken is another user's")
 	}
-	l.Terms.SubjectToken.Value = subjectToken
+	l.Terms.SubjectToken.Value, l.Approval = subjectToken, nil // an approval binds the token that it was asked with
 	return &l, nil
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/leasegate/leasegate/crp"
 	"github.com/leasegate/leasegate/internal/audit"
+	"github.com/leasegate/leasegate/internal/authn"
 	"github.com/leasegate/leasegate/internal/config"
 	"github.com/leasegate/leasegate/internal/policy"
 	"github.com/leasegate/leasegate/lease"
@@ -38,6 +39,9 @@ func (b *Broker) use(ctx context.Context, p Principal, params *crp.UseParams, re
 	l, ancestors, err := b.draft(ctx, cfg, p, &a)
 	if err != nil {
 		return nil, err
+	}
+	if record.Context == nil && len(ancestors) > 0 {
+		record.Context = ancestors[0].Context
 	}
 	l.Context = record.Context
 	record.Party = b.partyOf(l, ancestors)
@@ -161,7 +165,10 @@ func verifyUser(ctx context.Context, service *config.Service, token secret.Value
 		return "", nil
 	}
 	user, _, err := service.SubjectToken.Verify(ctx, token.Reveal())
-	if err != nil {
+	switch {
+	case errors.Is(err, authn.ErrUnavailable):
+		return "", unavailable(crp.ProviderError, "issuer_unavailable", "the keys of the subjectToken's issuer cannot be fetched")
+	case err != nil:
 		return "", crp.InvalidField("subjectToken", "could not be verified")
 	}
 	return user, nil

@@ -20,15 +20,17 @@ type Consumer struct {
 	Managed bool `yaml:"-"`
 }
 
-// Accepts reports whether a verified subject is among the consumer's own.
+// Accepts reports whether a verified subject is among the consumer's own. A token has none.
 func (c *Consumer) Accepts(subject string) bool {
 	switch {
 	case c.JWT != nil:
 		return c.JWT.acceptsSubject(subject)
 	case c.MTLS != nil:
 		return c.MTLS.Subjects.Match(subject)
+	case c.Credat != nil:
+		return subject != ""
 	}
-	return c.Credat != nil
+	return subject == ""
 }
 
 // Manages bounds what a controller may do in the registry.
