@@ -40,13 +40,17 @@ func TestReplyHeaders(t *testing.T) {
 }
 
 func TestConnectionCloseMayNameHeadersToo(t *testing.T) {
-	f := start(t, direct, setup{upstream: func(w http.ResponseWriter, _ *http.Request) {
-		conn, _, _ := http.NewResponseController(w).Hijack()
-		defer conn.Close()
-		io.WriteString(conn, "HTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.1 200 OK\r\nConnection: close, x-hop\r\nX-Hop: 1\r\n\r\nuntil the end")
-	}})
-	a := f.get("/")
-	same(f, "reply", fmt.Sprint(a.Header["X-Hop"], a.Close, a.body), "[] falseuntil the end")
+	for _, w := range []wire{direct, {tls: true}, {egress: true}} {
+		f := start(t, w, setup{upstream: func(w http.ResponseWriter, r *http.Request) {
+			io.Copy(io.Discard, r.Body)
+			conn, _, _ := http.NewResponseController(w).Hijack()
+			defer conn.Close()
+			io.WriteString(conn, "HTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.1 200 OK\r\nConnection: close, x-hop\r\nX-Hop: 1\r\n\r\nuntil the end")
+		}})
+		for _, a := range []answer{f.get("/"), f.send(f.request(http.MethodPut, "/", unsized("streamed")))} {
+			same(f, fmt.Sprintf("%+v", w), fmt.Sprint(a.Header["X-Hop"], a.Close, a.body), "[] falseuntil the end")
+		}
+	}
 }
 
 func TestCookiesPassWhenAsked(t *testing.T) {

@@ -74,6 +74,7 @@ func New(options Options) *Client {
 	}
 	c.general, c.http2 = c.newTransport(), c.newTransport()
 	c.general.Protocols.SetHTTP1(true)
+	c.tapConnections(c.general)
 	c.http2.Protocols.SetUnencryptedHTTP2(true)
 	return c
 }

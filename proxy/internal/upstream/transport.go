@@ -43,9 +43,19 @@ func (c *Client) newTransport() *http.Transport {
 
 func (c *Client) sendThrough(transport *http.Transport, trip *Trip, req *http.Request) (*http.Response, error) {
 	ctx, cancel := trip.context()
+	if req.Header["Upgrade"] != nil {
+		ctx = context.WithValue(ctx, needsHTTP1{}, true)
+	}
 	informed := 0
+	var head *tappedHead
 	req = req.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
-		GotConn: func(httptrace.GotConnInfo) { trip.sent.Store(true) },
+		GotConn: func(got httptrace.GotConnInfo) {
+			trip.sent.Store(true)
+			if tapped, ok := got.Conn.(*tap); ok {
+				head = new(tappedHead)
+				tapped.next.Store(head)
+			}
+		},
 		Got1xxResponse: func(status int, header textproto.MIMEHeader) error {
 			if informed++; informed > maxInformational {
 				return errBadReply
@@ -69,6 +79,9 @@ func (c *Client) sendThrough(transport *http.Transport, trip *Trip, req *http.Re
 		}
 		cancel(nil)
 		return nil, err
+	}
+	if reply.Close && reply.ProtoMajor == 1 && head != nil {
+		restoreConnection(reply.Header, head.text)
 	}
 	if tunnel, switched := reply.Body.(io.ReadWriteCloser); switched {
 		// The transport has let go of this connection.
