@@ -99,11 +99,12 @@ func (f *Forward) ServeCA(w http.ResponseWriter, _ *http.Request) {
 func (f *Forward) serveOuter(w http.ResponseWriter, r *http.Request) {
 	isTunnel := r.Method == http.MethodConnect
 	leases, refusal := leasesOf(r)
+	if r.URL.Host == "" || isTunnel && r.URL.Port() == "" || !isTunnel && defaultPorts[r.URL.Scheme] == "" {
+		refusal = notForProxy
+	}
 	switch {
-	case r.URL.Host == "" || isTunnel && r.URL.Port() == "" || !isTunnel && defaultPorts[r.URL.Scheme] == "":
-		turnAway(w, notForProxy)
 	case refusal != nil:
-		turnAway(w, refusal)
+		turnAway(w, f.handler.broker.Decline(r.Context(), &broker.Call{Via: broker.ViaForward, Method: r.Method}, refusal))
 	case isTunnel:
 		f.openTunnel(w, r, leases)
 	default:
