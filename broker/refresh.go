@@ -20,10 +20,6 @@ type refresh struct {
 
 // schedule is called at a cached token's first use.
 func (ts *tokens) schedule(s *source, t *token) {
-	ts.scheduleIn(t.RefreshAt.Sub(ts.b.store.Now()), s, t)
-}
-
-func (ts *tokens) scheduleIn(wait time.Duration, s *source, t *token) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	if earlier := ts.refreshes[s.name]; earlier != nil {
@@ -32,8 +28,18 @@ func (ts *tokens) scheduleIn(wait time.Duration, s *source, t *token) {
 		return
 	}
 	r := &refresh{source: s, token: t}
-	r.timer = time.AfterFunc(wait, func() { ts.keep(r) })
+	r.timer = time.AfterFunc(t.RefreshAt.Sub(ts.b.store.Now()), func() { ts.keep(r) })
 	ts.refreshes[s.name] = r
+}
+
+// postpone puts a refresh back, unless a later token has taken its place.
+func (ts *tokens) postpone(r *refresh, wait time.Duration) {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	if ts.refreshes != nil && ts.refreshes[r.source.name] == nil && len(ts.refreshes) < maxRefreshes {
+		ts.refreshes[r.source.name] = r
+		r.timer.Reset(wait)
+	}
 }
 
 // keep carries out a refresh. Every replica that uses the token comes here at the
@@ -45,6 +51,11 @@ func (ts *tokens) keep(r *refresh) {
 	}
 	ts.mu.Unlock()
 
+	// A timer can run ahead of the fleet's clock, by which the token would still do.
+	if early := r.token.RefreshAt.Sub(ts.b.now()); early > 0 {
+		ts.postpone(r, max(early, time.Millisecond))
+		return
+	}
 	err := ts.b.stillDraws(r.token.user.Load(), r.source)
 	if _, ended := errors.AsType[*Refusal](err); ended {
 		r.token.user.Store(nil) // so that its next use, by another lease, comes back here
@@ -58,7 +69,7 @@ func (ts *tokens) keep(r *refresh) {
 		wait = max(failure.RetryAfter, wait)
 	}
 	if err != nil && r.token.valid(ts.b.store.Now().Add(wait)) {
-		ts.scheduleIn(wait, r.source, r.token)
+		ts.postpone(r, wait)
 	}
 }
 
