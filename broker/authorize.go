@@ -136,7 +136,7 @@ func (b *Broker) authorize(ctx context.Context, cfg *config.Config, service *con
 	decision, err := judge(cfg, service, l, agent)
 	if errors.Is(err, errQuarantined) {
 		for _, culprit := range culprits(l, decision) {
-			if _, err := b.quarantine(ctx, culprit, Quarantine{Grant: decision.Grant, Reason: decision.Reason}); err != nil {
+			if err := b.trip(ctx, l.Caller.Consumer, culprit, decision); err != nil {
 				b.log.Error("a quarantine was not confirmed", "agent", culprit, "error", err)
 			}
 		}

@@ -181,3 +181,25 @@ func TestOperatorsFindAndRevoke(t *testing.T) {
 		}
 	})
 }
+
+func TestQuarantinesByGrantAreCapped(t *testing.T) {
+	onBothStores(t, `
+caps: {quarantines_per_consumer: 1}
+grants:
+  - {consumer: test, services: ["*"], identities: ["*"]}
+  - {services: [models], effect: quarantine}`, func(t *testing.T, f *fleet) {
+		ctx, held := t.Context(), f.a.Use(t, crm("second"))
+		trip := func(agent string) {
+			refused(t, crp.Quarantine, errOf(f.a.Client().Use(ctx, crp.UseParams{Service: "models", IdentityScope: agent})))
+		}
+		trip("first")
+		trip("second")
+		f.expect(t, held, 403, "lease_revoked")
+		if listed, err := f.b.Broker().Quarantines(ctx); err != nil || len(listed) != 1 {
+			t.Errorf("quarantines: %+v, %v", listed, err)
+		}
+		ok(t, f.b.Broker().ReleaseQuarantine(ctx, "ops", "first"))
+		trip("second")
+		refused(t, crp.Quarantine, errOf(f.b.Client().Use(ctx, crm("second"))))
+	})
+}

@@ -1,10 +1,13 @@
 package broker
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/leasegate/leasegate/internal/audit"
+	"github.com/leasegate/leasegate/internal/policy"
 	"github.com/leasegate/leasegate/lease"
 )
 
@@ -40,6 +43,21 @@ func (b *Broker) Quarantine(ctx context.Context, operator, agent, reason string)
 		return nil, invalid("reason: is longer than %d bytes", maxDetailBytes)
 	}
 	return b.quarantine(ctx, agent, Quarantine{Operator: operator, Reason: reason})
+}
+
+func trippedRoll(consumer string) string { return "tripped:" + consumer }
+
+// trip carries out a quarantine that a grant calls for. Quarantines do not expire and
+// a caller can invent names, so past a cap for each consumer only the leases end.
+func (b *Broker) trip(ctx context.Context, consumer, agent string, decision policy.Decision) error {
+	err := b.store.Enroll(ctx, lease.Roll{Name: trippedRoll(consumer), Cap: b.Config().Caps.QuarantinesPerConsumer}, agent, time.Time{})
+	if _, full := errors.AsType[*lease.FullError](err); full {
+		record := &audit.Record{Event: audit.Quarantine, Party: &audit.Party{Consumer: consumer, Identity: agent}, Decision: "over_cap", Grant: decision.Grant}
+		_, err = b.cleanUp(ctx, LeaseFilter{Agent: agent}, record, b.endLeasesOf(ctx, agentParty(agent)))
+		return err
+	}
+	_, err = b.quarantine(ctx, agent, Quarantine{Grant: decision.Grant, Reason: decision.Reason})
+	return err
 }
 
 func (b *Broker) quarantine(ctx context.Context, agent string, q Quarantine) ([]string, error) {
@@ -91,6 +109,9 @@ func (b *Broker) ReleaseQuarantine(ctx context.Context, operator, agent string) 
 	})
 	if err == nil && s.Bar.refusal(b.now()) == nil {
 		err = b.store.Strike(ctx, barRoll, agent)
+	}
+	for _, consumer := range b.Config().Consumers {
+		err = cmp.Or(err, b.store.Strike(ctx, trippedRoll(consumer.Name), agent))
 	}
 	return err
 }

@@ -156,6 +156,8 @@ type Webhook struct {
 type Caps struct {
 	LeasesPerCaller  int `yaml:"leases_per_caller"`
 	MintsPerProvider int `yaml:"mints_per_provider"`
+	// QuarantinesPerConsumer bounds those that grants impose, not those of operators.
+	QuarantinesPerConsumer int `yaml:"quarantines_per_consumer"`
 }
 
 // Telemetry configures logs and traces.

@@ -150,6 +150,8 @@ func TestEachMistakeIsReportedOnceAtItsLine(t *testing.T) {
 		{consumer + "grants:\n- consumer: c\n  services: '*'\n  when: request.nope", "7: grants[0].when: "},
 		{consumer + "grants:\n- consumer: c\n  services: '*'\n  when:", "7: grants[0].when: has no value"},
 		{"admin:\n  operators:\n  - {name: o, token: 'env:T', roles: [root]}", "3: admin.operators[0].roles[0]: must be one of"},
+		{"consumers: [{name: c, token: 'file:t'}]\nadmin: {operators: [{name: o, token: 'file:t'}]}", "2: admin.operators[0].token: is also the token of the consumer"},
+		{"consumers: [{name: c, jwt: &j {issuer: 'https://i.test', audience: a}}]\nadmin: {operators: [{name: o, jwt: {<<: *j}}]}", "2: admin.operators[0].jwt: would make every caller"},
 		{"admin:\n  operators:\n  - {name: o}", "3: admin.operators[0]: needs one of token, jwt"},
 		{"services:\n- {name: s, upstream: 'https://a.test'}", "2: services[0].credential: is required"},
 		{"services:\n- {name: s, credential: {type: connection_string, secret: 'env:S'}}", "2: services[0].any_sql: a database service needs any_sql: true"},

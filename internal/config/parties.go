@@ -112,6 +112,7 @@ func (l *loader) operators(list *yamldoc.Node, operators []*authn.Operator) {
 		l.exactlyOne(at, "token", "jwt")
 		tokens.unique(l, at.At("token"), operator.Token)
 		l.jwt(at.At("jwt"), operator.JWT)
+		l.apartFromConsumers(at, operator)
 		if secret := at.At("client_secret"); secret.Given() && operator.JWT == nil {
 			l.Add(secret, "is for signing in at an issuer, and so needs jwt")
 		}
@@ -122,6 +123,18 @@ func (l *loader) operators(list *yamldoc.Node, operators []*authn.Operator) {
 			if !slices.Contains(allRoles, role) {
 				l.Add(at.At("roles").Item(j), "must be one of viewer, approver, revoker")
 			}
+		}
+	}
+}
+
+// apartFromConsumers keeps what an agent proves itself with from making it an operator too.
+func (l *loader) apartFromConsumers(at *yamldoc.Node, operator *authn.Operator) {
+	for _, consumer := range l.cfg.Consumers {
+		if !operator.Token.IsZero() && operator.Token == consumer.Token {
+			l.Add(at.At("token"), "is also the token of the consumer %q, whose callers could then approve their own requests", consumer.Name)
+		}
+		if ours, theirs := operator.JWT, consumer.JWT; ours != nil && theirs != nil && ours.Subjects == nil && ours.Issuer == theirs.Issuer && ours.Audience == theirs.Audience {
+			l.Add(at.At("jwt"), "would make every caller of the consumer %q an operator; give it another audience, or subjects", consumer.Name)
 		}
 	}
 }

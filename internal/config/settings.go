@@ -33,6 +33,7 @@ func (l *loader) settings(root *yamldoc.Node) {
 	positive(l, root.At("approvals", "max_pending"), &c.Approvals.MaxPending, 100)
 	positive(l, root.At("caps", "leases_per_caller"), &c.Caps.LeasesPerCaller, 1_000_000)
 	positive(l, root.At("caps", "mints_per_provider"), &c.Caps.MintsPerProvider, 32)
+	positive(l, root.At("caps", "quarantines_per_consumer"), &c.Caps.QuarantinesPerConsumer, 10_000)
 
 	if hook, at := c.Approvals.Webhook, root.At("approvals", "webhook"); hook != nil {
 		l.require(at, "url", "secret")
