@@ -67,7 +67,7 @@ func (e *Endpoint) askToLogIn(w http.ResponseWriter, r *http.Request, m *message
 		return
 	}
 	w.Header().Set("WWW-Authenticate", `Bearer realm="leasegate"`)
-	answer(w, refusal.Status(), m.ID, nil, crp.NewError(crp.PolicyDenied, string(refusal.Code)+": "+refusal.Message))
+	answer(w, refusal.Status(), m.ID, crp.NewError(crp.PolicyDenied, string(refusal.Code)+": "+refusal.Message))
 }
 
 func (m *message) isOpen() bool {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"mime"
 	"net"
@@ -80,9 +81,9 @@ func readMessage(w http.ResponseWriter, r *http.Request) (m *message, body []byt
 	m = new(message)
 	switch err := json.Unmarshal(body, m); {
 	case err != nil && !json.Valid(body):
-		answer(w, http.StatusBadRequest, nil, nil, crp.NewError(parseError, "the body is not JSON"))
+		answer(w, http.StatusBadRequest, nil, crp.NewError(parseError, "the body is not JSON"))
 	case err != nil || m.Version != "" && m.Version != "2.0":
-		answer(w, http.StatusBadRequest, nil, nil, crp.NewError(invalidRequest, "the body must be one JSON-RPC 2.0 message; batches are not accepted"))
+		answer(w, http.StatusBadRequest, nil, crp.NewError(invalidRequest, "the body must be one JSON-RPC 2.0 message; batches are not accepted"))
 	default:
 		return m, body, true
 	}
@@ -99,24 +100,29 @@ func (m *message) isPlain(r *http.Request) bool {
 func (e *Endpoint) servePlain(w http.ResponseWriter, r *http.Request, p broker.Principal, m *message) {
 	call, known := e.methods[m.Method]
 	if !known {
-		answer(w, http.StatusOK, m.ID, nil, crp.NewError(methodNotFound, "the methods are crp/use, crp/list, crp/lease and crp/revoke"))
+		answer(w, http.StatusOK, m.ID, crp.NewError(methodNotFound, "the methods are crp/use, crp/list, crp/lease and crp/revoke"))
 		return
 	}
-	result, refusal := call(r.Context(), p, m.Params)
-	status := http.StatusOK
-	if refusal != nil && isOutage(refusal.Code) {
-		status = http.StatusServiceUnavailable
+	switch result, refusal := call(r.Context(), p, m.Params); {
+	case refusal == nil:
+		if m.ID == nil {
+			m.ID = json.RawMessage("null")
+		}
+		// Both parts are valid JSON, which an encoder would only scan again.
+		httpjson.WriteEncoded(w, fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"result":%s}`+"\n", []byte(m.ID), []byte(result)))
+	case isOutage(refusal.Code):
+		answer(w, http.StatusServiceUnavailable, m.ID, refusal)
+	default:
+		answer(w, http.StatusOK, m.ID, refusal)
 	}
-	answer(w, status, m.ID, result, refusal)
 }
 
-func answer(w http.ResponseWriter, status int, id, result json.RawMessage, refusal *crp.Error) {
+func answer(w http.ResponseWriter, status int, id json.RawMessage, refusal *crp.Error) {
 	httpjson.Write(w, status, struct {
 		Version string          `json:"jsonrpc"`
 		ID      json.RawMessage `json:"id"`
-		Result  json.RawMessage `json:"result,omitempty"`
-		Error   *crp.Error      `json:"error,omitempty"`
-	}{"2.0", id, result, refusal})
+		Error   *crp.Error      `json:"error"`
+	}{"2.0", id, refusal})
 }
 
 func (e *Endpoint) serveSDK(w http.ResponseWriter, r *http.Request, v *visit, body []byte) {

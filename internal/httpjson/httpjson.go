@@ -32,6 +32,12 @@ func Write[T any](w http.ResponseWriter, status int, value T) {
 	_ = json.NewEncoder(w).Encode(value) // fails only when the caller has gone
 }
 
+// WriteEncoded answers with JSON that is encoded already.
+func WriteEncoded(w http.ResponseWriter, encoded []byte) {
+	label(w.Header(), "application/json")
+	_, _ = w.Write(encoded) // fails only when the caller has gone
+}
+
 func label(h http.Header, contentType string) {
 	h["Content-Type"], h["Cache-Control"], h["X-Content-Type-Options"] = []string{contentType}, []string{"no-store"}, []string{"nosniff"}
 }

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/textproto"
+	"runtime"
 	"sync"
 )
 
@@ -129,6 +130,7 @@ func (c *conn) exchange(trip *Trip, req *http.Request) (*http.Response, error) {
 	trip.sent.Store(true)
 	_, writeErr := c.stream.Write(wire.Bytes())
 	requestBuffers.Put(wire)
+	runtime.Gosched() // no reply can be there yet; after other requests' turns it often is, which saves a read
 
 	// An upstream that stopped reading may have said why.
 	reply, err := c.readFinalHead(trip, req)
