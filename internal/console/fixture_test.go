@@ -47,15 +47,19 @@ func start(t *testing.T, admin string, options ...gatewaytest.Option) replica {
 	return replica{g, world, "http://" + g.Addr("admin")}
 }
 
-// visitor keeps cookies as a browser does, but follows no redirect by itself.
-type visitor struct{ *http.Client }
+// visitor keeps cookies as a browser does, and the key as the page does, but follows no redirect by itself.
+type visitor struct {
+	*http.Client
+	pageKey *string
+}
 
 func newVisitor() visitor {
-	return visitor{&http.Client{Jar: must(cookiejar.New(nil)), CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}}
+	return visitor{&http.Client{Jar: must(cookiejar.New(nil)), CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}, new(string)}
 }
 
 func (v visitor) send(method, url string, headers ...string) (*http.Response, string) {
 	request := must(http.NewRequest(method, url, nil))
+	request.Header.Set("X-Page-Key", *v.pageKey)
 	for _, header := range headers {
 		name, value, _ := strings.Cut(header, ": ")
 		request.Header.Set(name, value)
@@ -71,7 +75,10 @@ func (v visitor) status(method, url string, headers ...string) int {
 }
 
 func (v visitor) signIn(r replica, token string) *http.Response {
-	reply, _ := v.send(http.MethodPost, r.url+"/auth/session", "Authorization: Bearer "+token)
+	reply, body := v.send(http.MethodPost, r.url+"/auth/session", "Authorization: Bearer "+token)
+	var welcome struct{ PageKey string }
+	must(welcome, json.Unmarshal([]byte(body), &welcome))
+	*v.pageKey = welcome.PageKey
 	return reply
 }
 
@@ -80,7 +87,6 @@ type session struct {
 		Name  string
 		Roles []string
 	}
-	CSRF    string
 	Issuers []string
 }
 

@@ -107,10 +107,16 @@ func (c *Console) returnFromIssuer(w http.ResponseWriter, r *http.Request) {
 	a := attemptFrom(kept)
 	c.clearCookie(w, attemptCookie)
 	who, err := c.redeem(ctx, a, r.URL.Query())
+	var pageKey string
 	if err == nil {
-		err = c.begin(ctx, w, who, sessionLife)
+		pageKey, err = c.begin(ctx, w, who, sessionLife)
 	}
-	c.sendBack(w, r, a, err)
+	if err != nil {
+		c.sendBack(w, r, a, err)
+		return
+	}
+	// Only the page can read a fragment, and no server's log gets it.
+	http.Redirect(w, r, a.next+"#key="+pageKey, http.StatusSeeOther)
 }
 
 func (c *Console) redeem(ctx context.Context, a attempt, answer url.Values) (proven, error) {
@@ -143,16 +149,14 @@ func (c *Console) redeem(ctx context.Context, a attempt, answer url.Values) (pro
 
 // sendBack returns the browser to the page that it came from, which has words for each failure.
 func (c *Console) sendBack(w http.ResponseWriter, r *http.Request, a attempt, err error) {
-	if err != nil {
-		c.noteFailure(err)
-		switch {
-		case errors.Is(err, errStale):
-			a.next += "?failed=stale"
-		case errors.Is(err, authn.ErrUnauthenticated):
-			a.next += "?failed=stranger"
-		default:
-			a.next += "?failed=issuer"
-		}
+	c.noteFailure(err)
+	switch {
+	case errors.Is(err, errStale):
+		a.next += "?failed=stale"
+	case errors.Is(err, authn.ErrUnauthenticated):
+		a.next += "?failed=stranger"
+	default:
+		a.next += "?failed=issuer"
 	}
 	http.Redirect(w, r, a.next, http.StatusSeeOther)
 }

@@ -49,7 +49,9 @@ func (v visitor) throughIssuer(from, to replica, query string, change tampering)
 	login := follow(http.MethodGet, follow(http.MethodGet, from.url+"/auth/oidc?"+query, change.out).String(), nil)
 	callback := follow(http.MethodGet, follow(http.MethodPost, login.String(), nil).String(), change.back)
 	reply, _ := v.send(http.MethodGet, to.url+callback.RequestURI())
-	return reply.Header.Get("Location")
+	landed, pageKey, _ := strings.Cut(reply.Header.Get("Location"), "#key=")
+	*v.pageKey = pageKey
+	return landed
 }
 
 func TestOIDCBeginsOnOneReplicaAndEndsOnAnother(t *testing.T) {

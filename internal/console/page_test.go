@@ -143,6 +143,9 @@ func TestSingleSignOnLandsOnTheApproval(t *testing.T) {
 	b.press("Continue")
 	b.press("Deny")
 	b.see("main", "Denied by staff/id2")
+	if left := b.value("location.hash"); left != "" {
+		t.Errorf("the address still ends in %s", left)
+	}
 }
 
 func TestEveryPageIsUnderAStrictPolicy(t *testing.T) {

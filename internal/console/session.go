@@ -19,7 +19,9 @@ import (
 
 const (
 	sessionLife = 8 * time.Hour
-	csrfHeader  = "X-CSRF-Token"
+	// pageKeyHeader carries the half of a session that the page keeps. The cookie cannot do alone:
+	// a browser also sends it to the host's other ports, where an agent may be listening.
+	pageKeyHeader = "X-Page-Key"
 	// loginPrefix sets sessions, which the fleet stores as logins, apart from those of agents:
 	// no consumer has a star in its name.
 	loginPrefix = "operator*"
@@ -38,7 +40,7 @@ func derive(purpose, secret string) string {
 
 func equal(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []byte(b)) == 1 }
 
-func loginID(key string) string { return loginPrefix + derive("session", key) }
+func loginID(key, pageKey string) string { return loginPrefix + derive("session", key+"\x00"+pageKey) }
 
 // basis is what an operator's sessions rest on. They end when it changes.
 func basis(cfg *config.Config, operator *authn.Operator) (string, error) {
@@ -52,14 +54,14 @@ func basis(cfg *config.Config, operator *authn.Operator) (string, error) {
 // Identify returns the operator whose session a request carries, with the roles that
 // the configuration gives them now. What changes anything must come from the page itself.
 func (c *Console) Identify(r *http.Request) (authn.Principal, error) {
-	key := c.cookie(r, sessionCookie)
+	key, pageKey := c.cookie(r, sessionCookie), r.Header.Get(pageKeyHeader)
 	if key == "" {
 		return authn.Principal{}, errNoSession
 	}
-	if r.Method != http.MethodGet && (c.origins.Check(r) != nil || !equal(r.Header.Get(csrfHeader), derive("csrf", key))) {
+	if r.Method != http.MethodGet && (c.origins.Check(r) != nil || pageKey == "") {
 		return authn.Principal{}, errForged
 	}
-	login, err := c.broker.Login(r.Context(), loginID(key))
+	login, err := c.broker.Login(r.Context(), loginID(key, pageKey))
 	if err != nil {
 		return authn.Principal{}, err
 	}
@@ -78,22 +80,22 @@ func (c *Console) Identify(r *http.Request) (authn.Principal, error) {
 	return authn.Principal{}, errNoSession
 }
 
-// begin starts a session, once the audit log has it.
-func (c *Console) begin(ctx context.Context, w http.ResponseWriter, who proven, life time.Duration) error {
-	key := rand.Text()
+// begin starts a session, once the audit log has it, and returns the page's key to it.
+func (c *Console) begin(ctx context.Context, w http.ResponseWriter, who proven, life time.Duration) (string, error) {
+	key, pageKey := rand.Text(), rand.Text()
 	rests, err := basis(c.broker.Config(), who.Operator)
 	if err != nil {
-		return err
+		return "", err
 	}
 	login := broker.Login{Data: []byte(rests), Consumer: loginPrefix + who.Operator.Name, Subject: who.Subject, ExpiresAt: c.broker.Now().Add(life)}
-	if err := c.broker.PutLogin(ctx, loginID(key), login); err != nil {
-		return err
+	if err := c.broker.PutLogin(ctx, loginID(key, pageKey), login); err != nil {
+		return "", err
 	}
 	if err := c.note(who.Operator.Principal(who.Subject), "signed_in"); err != nil {
-		return err
+		return "", err
 	}
 	c.setCookie(w, sessionCookie, key, life)
-	return nil
+	return pageKey, nil
 }
 
 // end finishes a request's session on every replica, if it has one.
@@ -105,7 +107,8 @@ func (c *Console) end(r *http.Request) error {
 		return err
 	}
 	_ = c.note(operator, "signed_out") // nobody is kept signed in for want of a record
-	return c.broker.PutLogin(r.Context(), loginID(c.cookie(r, sessionCookie)), broker.Login{Consumer: loginPrefix, ExpiresAt: c.broker.Now()})
+	id := loginID(c.cookie(r, sessionCookie), r.Header.Get(pageKeyHeader))
+	return c.broker.PutLogin(r.Context(), id, broker.Login{Consumer: loginPrefix, ExpiresAt: c.broker.Now()})
 }
 
 func (c *Console) note(operator authn.Principal, decision string) error {

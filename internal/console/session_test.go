@@ -32,9 +32,9 @@ func TestASessionWorksAndEndsOnEveryReplica(t *testing.T) {
 		t.Error("the session passes for a consumer")
 	}
 
-	v.send(http.MethodDelete, here.url+"/auth/session", "X-CSRF-Token: "+v.session(there).CSRF)
-	if status := newVisitor().status(http.MethodGet, there.url+"/api/v1/leases", "Cookie: "+cookie.Name+"="+cookie.Value); status != http.StatusUnauthorized {
-		t.Errorf("a copy of the cookie gets %d after signing out", status)
+	v.send(http.MethodDelete, here.url+"/auth/session")
+	if status := newVisitor().status(http.MethodGet, there.url+"/api/v1/leases", "Cookie: "+cookie.Name+"="+cookie.Value, "X-Page-Key: "+*v.pageKey); status != http.StatusUnauthorized {
+		t.Errorf("a copy of the session gets %d after signing out", status)
 	}
 	var logged []string
 	for _, record := range here.Audit(t) {
@@ -84,12 +84,11 @@ func TestASessionRestsOnTheConfiguration(t *testing.T) {
 }
 
 func TestOnlyThePageItselfCanActOnASession(t *testing.T) {
-	r, v, other := start(t, withOperators(tokenOperators)), newVisitor(), newVisitor()
+	r, v := start(t, withOperators(tokenOperators)), newVisitor()
 	v.signIn(r, rootToken)
-	other.signIn(r, viewerToken)
-	own, release := "X-CSRF-Token: "+v.session(r).CSRF, r.url+"/api/v1/quarantines?agent=a"
+	release := r.url + "/api/v1/quarantines?agent=a"
 	for _, headers := range [][]string{
-		{}, {"X-CSRF-Token: " + other.session(r).CSRF}, {own, "Sec-Fetch-Site: same-site"}, {own, "Origin: " + r.URL()},
+		{"X-Page-Key: "}, {"Sec-Fetch-Site: same-site"}, {"Origin: " + r.URL()},
 	} {
 		for _, url := range []string{release, r.url + "/auth/session"} {
 			if status := v.status(http.MethodDelete, url, headers...); status != http.StatusForbidden {
@@ -97,11 +96,26 @@ func TestOnlyThePageItselfCanActOnASession(t *testing.T) {
 			}
 		}
 	}
-	if status := v.status(http.MethodDelete, release, own, "Sec-Fetch-Site: same-origin"); status != http.StatusNotFound {
+	if status := v.status(http.MethodDelete, release, "Sec-Fetch-Site: same-origin"); status != http.StatusNotFound {
 		t.Errorf("the page's own call: %d", status)
 	}
 	if status := v.status(http.MethodPost, r.url+"/auth/session", "Authorization: Bearer "+viewerToken, "Sec-Fetch-Site: cross-site"); status != http.StatusForbidden {
 		t.Errorf("signing in from another site: %d", status)
+	}
+}
+
+func TestNeitherHalfOfASessionWorksAlone(t *testing.T) {
+	r, v, other := start(t, withOperators(tokenOperators)), newVisitor(), newVisitor()
+	v.signIn(r, rootToken)
+	other.signIn(r, viewerToken)
+	for name, half := range map[string]visitor{
+		"the cookie":                    {v.Client, new(string)},
+		"the key":                       {newVisitor().Client, v.pageKey},
+		"the cookie with another's key": {v.Client, other.pageKey},
+	} {
+		if status := half.status(http.MethodGet, r.url+"/api/v1/leases"); status != http.StatusUnauthorized || half.session(r).Operator.Name != "" {
+			t.Errorf("%s gets %d", name, status)
+		}
 	}
 }
 

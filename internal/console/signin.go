@@ -33,7 +33,6 @@ type proven struct {
 type state struct {
 	// Operator is nil for someone who has yet to sign in.
 	Operator *admin.Operator `json:"operator,omitempty"`
-	CSRF     string          `json:"csrf,omitempty"`
 	// Issuers names an operator for each way of signing in through OIDC.
 	Issuers []string `json:"issuers"`
 }
@@ -47,29 +46,34 @@ func (c *Console) showSession(w http.ResponseWriter, r *http.Request) {
 	}
 	operator, err := c.Identify(r)
 	if err == nil {
-		s.Operator, s.CSRF = new(admin.Operator(operator)), derive("csrf", c.cookie(r, sessionCookie))
+		s.Operator = new(admin.Operator(operator))
 	} else if errors.Is(err, errNoSession) {
 		err = nil
 	}
 	httpjson.Respond(w, s, err)
 }
 
+type welcome struct {
+	PageKey string `json:"pageKey"`
+}
+
 func (c *Console) signInWithToken(w http.ResponseWriter, r *http.Request) {
-	if err := c.takeToken(w, r); err != nil {
+	pageKey, err := c.takeToken(w, r)
+	if err != nil {
 		c.noteFailure(err)
 		httpjson.Problem(w, admin.Refuse(err))
 		return
 	}
-	w.WriteHeader(http.StatusNoContent)
+	httpjson.Write(w, http.StatusOK, welcome{pageKey})
 }
 
-func (c *Console) takeToken(w http.ResponseWriter, r *http.Request) error {
+func (c *Console) takeToken(w http.ResponseWriter, r *http.Request) (pageKey string, err error) {
 	if c.origins.Check(r) != nil {
-		return errForged
+		return "", errForged
 	}
 	who, err := c.prove(r.Context(), c.broker.Config().Admin.Operators, authn.Bearer(r))
 	if err != nil {
-		return err
+		return "", err
 	}
 	life := sessionLife
 	if who.Operator.JWT != nil { // or whoever found a short-lived one could trade it for a longer life

@@ -1,4 +1,7 @@
-export const session = { operator: null, csrf: "", issuers: [] };
+export const session = { operator: null, issuers: [] };
+
+// A session takes its cookie and this key. Unlike a cookie, storage is not shared with the host's other ports.
+export const keepPageKey = (key) => localStorage.setItem("pageKey", key);
 
 export const may = (...roles) => roles.some((role) => session.operator.roles.includes(role));
 
@@ -13,7 +16,7 @@ export async function request(method, url, { body, headers } = {}) {
     response = await fetch(url, {
       method,
       body: body && JSON.stringify(body),
-      headers: { "Content-Type": "application/json", "X-CSRF-Token": session.csrf, ...headers },
+      headers: { "Content-Type": "application/json", "X-Page-Key": localStorage.getItem("pageKey") ?? "", ...headers },
     });
   } catch {
     throw new Error("the gateway cannot be reached");
@@ -35,6 +38,11 @@ export async function send(method, path, body) {
 export const get = (path, query) => send("GET", withQuery(path, query));
 
 export async function loadSession() {
+  const [, fromSingleSignOn] = location.hash.match(/^#key=(\w+)$/) ?? [];
+  if (fromSingleSignOn) {
+    keepPageKey(fromSingleSignOn);
+    history.replaceState(null, "", location.pathname);
+  }
   Object.assign(session, { operator: null }, await request("GET", "/auth/session"));
 }
 

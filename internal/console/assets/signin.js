@@ -1,4 +1,4 @@
-import { request, session, withQuery } from "./api.js";
+import { keepPageKey, request, session, withQuery } from "./api.js";
 import { fill, h, onSubmit } from "./dom.js";
 import { field, input, notice, sentence } from "./parts.js";
 
@@ -16,7 +16,8 @@ export function signIn(done, trouble) {
 
   async function submit({ token }) {
     try {
-      await request("POST", "/auth/session", { headers: { Authorization: `Bearer ${token.trim()}` } });
+      const { pageKey } = await request("POST", "/auth/session", { headers: { Authorization: `Bearer ${token.trim()}` } });
+      keepPageKey(pageKey);
       done();
     } catch (error) {
       fill(problem, notice(error.status === 401 ? unknownToken : sentence(error.message)));
