@@ -120,7 +120,7 @@ func setSince(since *time.Time) func(string) error {
 }
 
 func writeAuditLines(w io.Writer, records auditRecords) error {
-	encoder := json.NewEncoder(w)
+	encoder := json.NewEncoder(printableJSON{w})
 	for record, err := range records {
 		if err == nil {
 			err = encoder.Encode(&record)
@@ -142,7 +142,7 @@ func writeAuditArray(w io.Writer, records auditRecords) error {
 		}
 		encoded, err := json.Marshal(&record)
 		if err == nil {
-			_, err = fmt.Fprintf(out, "%s%s", before, encoded)
+			_, err = fmt.Fprintf(printableJSON{out}, "%s%s", before, encoded)
 		}
 		if err != nil {
 			return err

@@ -48,7 +48,7 @@ provider as --setup says, and name its audit trail and logs.`,
 		},
 	}
 	flags := command.Flags()
-	flags.StringVar(&f.tokenEnv, "token-env", "", "`name` of the variable that holds a consumer's token (default "+tokenVariable+")")
+	flags.StringVar(&f.tokenEnv, "token-env", "", "`name` of the variable that holds a consumer's token (without --url, default "+tokenVariable+")")
 	flags.BoolVar(&f.setup, "setup", false, "print what the provider must be configured with, and stop")
 	flags.StringVar(&f.listen, "listen", conformance.DefaultListen, "`address` at which the provider reaches the suite's upstream")
 	flags.StringVar(&f.options.Service, "service", "", "`name` of the service to lease from a provider that is not set up")
@@ -91,6 +91,10 @@ func (a *app) runConformance(command *cobra.Command, f *conformanceFlags) error 
 
 // findProvider fills in the options that say how to call the provider.
 func (a *app) findProvider(command *cobra.Command, f *conformanceFlags) error {
+	if f.url != "" && f.tokenEnv == "" && f.certFile == "" && !command.Flags().Changed("config") {
+		// The provider may be anyone's, so it gets no token that merely happens to be at hand.
+		return usagef("with --url, name the variable that holds that provider's token with --token-env")
+	}
 	if f.tokenEnv != "" {
 		// The name is not repeated, in case the token itself was given by mistake.
 		if f.token = os.Getenv(f.tokenEnv); f.token == "" {

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/leasegate/leasegate/crp"
+	"github.com/leasegate/leasegate/internal/audit"
 )
 
 // usageError is a mistake in how a command was called.
@@ -46,7 +47,8 @@ func (a *app) report(command *cobra.Command, err error) int {
 	} else if refusal, ok := errors.AsType[*crp.Error](err); ok {
 		hint = refusal.Data.Hint
 	}
-	for line := range strings.SplitSeq(err.Error(), "\n") {
+	// Messages quote a misplaced argument, and standard error often ends up in a log.
+	for line := range strings.SplitSeq(audit.Redact(err.Error()), "\n") {
 		fmt.Fprintln(a.stderr, "leasegate:", printable(line))
 	}
 	if hint != "" {

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"text/tabwriter"
 	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 )
@@ -21,7 +23,7 @@ func (a *app) withJSON(command *cobra.Command) *cobra.Command {
 // print writes value as JSON under --json, and otherwise lets human write a table.
 func (a *app) print(value any, human func(*table)) error {
 	if a.json {
-		encoder := json.NewEncoder(a.stdout)
+		encoder := json.NewEncoder(printableJSON{a.stdout})
 		encoder.SetIndent("", "  ")
 		encoder.SetEscapeHTML(false)
 		return encoder.Encode(value)
@@ -29,6 +31,27 @@ func (a *app) print(value any, human func(*table)) error {
 	t := newTable(a.stdout)
 	human(t)
 	return t.Flush()
+}
+
+// printableJSON escapes what JSON lets stand in a string but a terminal would act on,
+// such as C1 controls and changes of direction. Each write must hold whole characters.
+type printableJSON struct{ io.Writer }
+
+func (w printableJSON) Write(text []byte) (int, error) {
+	shown := make([]byte, 0, len(text))
+	for _, r := range string(text) {
+		if r == '\n' || unicode.IsGraphic(r) {
+			shown = utf8.AppendRune(shown, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			shown = fmt.Appendf(shown, `\u%04x`, unit)
+		}
+	}
+	if _, err := w.Writer.Write(shown); err != nil {
+		return 0, err
+	}
+	return len(text), nil
 }
 
 // table aligns rows whose cells may hold anyone's text.

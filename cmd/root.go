@@ -78,26 +78,30 @@ func (a *app) rootCommand() *cobra.Command {
 	root.SetIn(a.stdin)
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
+	// Left to itself cobra answers an unknown shell with its help, and success.
+	root.InitDefaultCompletionCmd()
+	if completion, _, err := root.Find([]string{"completion"}); err == nil {
+		completion.RunE = needsSubcommand
+	}
 	return root
 }
 
 // group returns a command that only holds others.
 func group(name, short string, commands ...*cobra.Command) *cobra.Command {
-	parent := &cobra.Command{
-		Use: name, Short: short, Args: cobra.ArbitraryArgs, SuggestionsMinimumDistance: 2,
-		RunE: func(command *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				fmt.Fprintln(command.ErrOrStderr(), command.UsageString())
-				return exitStatus(2)
-			}
-			if near := command.SuggestionsFor(args[0]); len(near) > 0 {
-				return usagef("unknown command %q; did you mean %q?", args[0], near[0])
-			}
-			return usagef("unknown command %q", args[0])
-		},
-	}
+	parent := &cobra.Command{Use: name, Short: short, Args: cobra.ArbitraryArgs, SuggestionsMinimumDistance: 2, RunE: needsSubcommand}
 	parent.AddCommand(commands...)
 	return parent
+}
+
+func needsSubcommand(command *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		fmt.Fprintln(command.ErrOrStderr(), command.UsageString())
+		return exitStatus(2)
+	}
+	if near := command.SuggestionsFor(args[0]); len(near) > 0 {
+		return usagef("unknown command %q; did you mean %q?", args[0], near[0])
+	}
+	return usagef("unknown command %q", args[0])
 }
 
 // load reads the configuration that --config names.
