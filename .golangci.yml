@@ -4,6 +4,10 @@ linters:
   enable: [errorlint, misspell, nilerr, unconvert, usestdlibvars, wastedassign]
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # Only io.EOF itself is a clean end. A wrapped one is a broken transfer.
+      - linters: [errorlint]
+        source: '[=!]= io\.EOF'
 formatters:
   enable: [gofmt]
 issues:

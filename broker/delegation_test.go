@@ -178,7 +178,7 @@ func TestRateAndConcurrency(t *testing.T) {
 		func(t *testing.T, f *fleet) {
 			rated := f.a.Use(t, withLimits(crp.UseParams{Service: "capped"}, crp.Limits{RatePerMinute: new(int64(1000))}))
 			f.expect(t, rated, 200, "")
-			if reply, body := send(t, "GET", on(f.b, rated)+"/x"); reply.StatusCode != 429 || reply.Header.Get("Retry-After") == "" {
+			if reply, body := send(t, "GET", on(f.b, rated)+"/x"); reply.StatusCode != http.StatusTooManyRequests || reply.Header.Get("Retry-After") == "" {
 				t.Errorf("past the service's ceiling: %d %s", reply.StatusCode, body)
 			}
 

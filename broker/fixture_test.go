@@ -141,13 +141,13 @@ func ok(t *testing.T, err error) {
 
 func errOf[T any](_ T, err error) error { return err }
 
-func refused(t *testing.T, code crp.Code, err error) *crp.Error {
+func refused(t *testing.T, code crp.Code, err error) crp.Error {
 	t.Helper()
 	refusal, _ := errors.AsType[*crp.Error](err)
 	if refusal == nil || refusal.Code != code || refusal.Data.Name != code.Name() {
 		t.Fatalf("got %v, want %v", err, code)
 	}
-	return refusal
+	return *refusal
 }
 
 func events(t *testing.T, g *gatewaytest.Gateway, event audit.Event) []audit.Record {

@@ -121,7 +121,8 @@ func TestAuditTailFollows(t *testing.T) {
 		return strings.Contains(table.String(), "/second") && strings.Contains(lines.String(), "/second")
 	})
 	cancel()
-	if first, _, _ := strings.Cut(lines.String(), "\n"); <-exited != 0 || <-exited != 0 || !json.Valid([]byte(first)) || !strings.Contains(first, "/first") {
+	statuses := [2]int{<-exited, <-exited}
+	if first, _, _ := strings.Cut(lines.String(), "\n"); statuses != [2]int{} || !json.Valid([]byte(first)) || !strings.Contains(first, "/first") {
 		t.Errorf("followed:\n%s\n%s", table.String(), lines.String())
 	}
 }

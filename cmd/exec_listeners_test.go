@@ -40,7 +40,7 @@ func startProxied(t *testing.T) (registry, named, git string) {
 	}
 	registry = serve(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
-		io.WriteString(w, `{"name": "sample", "dist-tags": {"latest": "1.2.3"}, "versions": {"1.2.3": {"name": "sample", "version": "1.2.3"}}}`)
+		_, _ = io.WriteString(w, `{"name": "sample", "dist-tags": {"latest": "1.2.3"}, "versions": {"1.2.3": {"name": "sample", "version": "1.2.3"}}}`)
 	}))
 	// Through a proxy, npm forgets the IP address that it should verify.
 	named = strings.Replace(registry, "127.0.0.1", "localhost", 1)

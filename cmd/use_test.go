@@ -52,9 +52,9 @@ func TestUseSendsEveryFlagAndWaits(t *testing.T) {
 	provider := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		if sent <- string(body); len(sent) == 1 {
-			io.WriteString(w, `{"error":{"code":-33020,"data":{"approvalId":"ap1","approvalUrl":"https://console.example/ap1"}}}`)
+			_, _ = io.WriteString(w, `{"error":{"code":-33020,"data":{"approvalId":"ap1","approvalUrl":"https://console.example/ap1"}}}`)
 		} else {
-			io.WriteString(w, `{"result":{"lease":{"id":"granted"}}}`)
+			_, _ = io.WriteString(w, `{"result":{"lease":{"id":"granted"}}}`)
 		}
 	}))
 	defer provider.Close()

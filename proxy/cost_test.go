@@ -38,7 +38,7 @@ func cannedUpstream(t testing.TB, reply string) string {
 				return
 			}
 			if bytes.HasSuffix(buffer[:n], []byte("\r\n\r\n")) {
-				conn.Write(wire)
+				_, _ = conn.Write(wire)
 			}
 		}
 	}
@@ -65,7 +65,7 @@ func ask(t testing.TB, base string) (net.Conn, []byte) {
 	}
 	t.Cleanup(func() { conn.Close() })
 	request := fmt.Appendf(nil, "GET %s/items/7 HTTP/1.1\r\nHost: %s\r\n\r\n", address.Path, address.Host)
-	conn.Write(request)
+	_, _ = conn.Write(request)
 	return conn, request
 }
 
@@ -89,7 +89,7 @@ func TestIdleStreamsAreSmall(t *testing.T) {
 		if err != nil || reply.StatusCode != http.StatusOK {
 			t.Fatal(reply, err)
 		}
-		reply.Body.Read(make([]byte, 9))
+		_, _ = reply.Body.Read(make([]byte, 9))
 	}
 	each := (memoryInUse() - before) / streams
 	t.Logf("%d bytes for each of %d streams", each, streams)
@@ -141,7 +141,7 @@ func BenchmarkWarmRequest(b *testing.B) {
 			first, _ := bufio.NewReader(conn).ReadBytes(0)
 			b.ReportAllocs()
 			for b.Loop() {
-				conn.Write(request)
+				_, _ = conn.Write(request)
 				if _, err := io.ReadFull(conn, first); err != nil || !bytes.HasPrefix(first, []byte("HTTP/1.1 200")) {
 					b.Fatalf("%s: %v", first, err)
 				}

@@ -29,7 +29,7 @@ func rejectFirstToken(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "expired", http.StatusUnauthorized)
 		return
 	}
-	io.WriteString(w, string(body)+token(1))
+	_, _ = io.WriteString(w, string(body)+token(1))
 }
 
 func TestRejectedTokenIsReplaced(t *testing.T) {
@@ -82,14 +82,14 @@ func TestSignerAnswersADemandForANonce(t *testing.T) {
 		_, rest, _ := strings.Cut(r.Header.Get("DPoP"), ".")
 		encoded, _, _ := strings.Cut(rest, ".")
 		payload, _ := base64.RawURLEncoding.DecodeString(encoded)
-		json.Unmarshal(payload, &claims)
+		_ = json.Unmarshal(payload, &claims)
 		if claims.Nonce != "n1" || claims.Htu != originOf(r)+"/v2/a%2Fb" {
 			w.Header().Set("DPoP-Nonce", "n1")
 			w.Header().Set("WWW-Authenticate", `DPoP error="use_dpop_nonce"`)
 			w.WriteHeader(http.StatusUnauthorized)
 			return
 		}
-		io.Copy(w, r.Body)
+		_, _ = io.Copy(w, r.Body)
 	}}, func(f *fixture) {
 		same(f, "reply", f.send(f.request(http.MethodPost, "/a%2Fb?c", strings.NewReader("order"), "DPoP: mine")).body, "order")
 		same(f, "audited", len(f.records(audit.Request)), 2)
@@ -106,7 +106,7 @@ func TestUpstreamThatIsTooSlow(t *testing.T) {
 			f.refused(f.get("/"), http.StatusGatewayTimeout, "upstream_timeout")
 			// Nor may it hold a request by not reading the body.
 			conn, replies := f.dial("PUT $P/ HTTP/1.1\r\nHost: gateway\r\nContent-Length: 9000000000\r\n\r\n")
-			go io.Copy(conn, noise(9e9))
+			go func() { _, _ = io.Copy(conn, noise(9e9)) }()
 			f.refused(f.readFrom(replies), http.StatusGatewayTimeout, "upstream_timeout")
 		})
 	}
@@ -120,7 +120,7 @@ func TestSlowHeadersSucceedByDefault(t *testing.T) {
 	t.Parallel()
 	f := start(t, direct, setup{upstream: func(w http.ResponseWriter, _ *http.Request) {
 		time.Sleep(delay)
-		io.WriteString(w, "thought")
+		_, _ = io.WriteString(w, "thought")
 	}})
 	same(f, "reply", f.get("/").body, "thought")
 }
@@ -132,7 +132,7 @@ func TestStalledBodyIsRefused(t *testing.T) {
 		f := start(t, w, setup{upstream: record})
 		for _, length := range []int64{100, 1 << 20, -1} {
 			body, rest := io.Pipe()
-			go io.WriteString(rest, "a start")
+			go func() { _, _ = io.WriteString(rest, "a start") }()
 			req := f.request(http.MethodPost, "/", body)
 			req.ContentLength = length
 			if w.callerH2 {
@@ -206,7 +206,7 @@ func TestStuckUpstreamStarvesNoOtherService(t *testing.T) {
 			arrived <- true
 			<-r.Context().Done()
 		}
-		io.WriteString(w, "ok")
+		_, _ = io.WriteString(w, "ok")
 	}))
 	t.Cleanup(upstream.Close)
 	credential := "credential: " + static(t, "type: oauth_bearer")
@@ -214,7 +214,7 @@ func TestStuckUpstreamStarvesNoOtherService(t *testing.T) {
 		gateway: startGateway(t, service("stuck", upstream.URL+"/stuck", credential), service("api", upstream.URL, credential))}
 	f.handle = f.gateway.Use(t, crp.UseParams{Service: "stuck"})
 	for range stuck {
-		go f.client.Do(f.request(http.MethodGet, "/", nil))
+		go func() { _, _ = f.client.Do(f.request(http.MethodGet, "/", nil)) }()
 		<-arrived
 	}
 	f.handle = f.gateway.Use(t, useAPI)

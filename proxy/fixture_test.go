@@ -170,18 +170,18 @@ func egressProxy(t *testing.T) string {
 		defer far.Close()
 		if r.Method != http.MethodConnect {
 			r.Close = true
-			r.Write(far)
+			_ = r.Write(far)
 		}
 		near, _, _ := http.NewResponseController(w).Hijack()
 		defer near.Close()
 		if r.Method == http.MethodConnect {
-			io.WriteString(near, "HTTP/1.1 200 OK\r\n\r\n")
+			_, _ = io.WriteString(near, "HTTP/1.1 200 OK\r\n\r\n")
 		}
 		go func() {
-			io.Copy(far, near)
+			_, _ = io.Copy(far, near)
 			far.Close()
 		}()
-		io.Copy(near, far)
+		_, _ = io.Copy(near, far)
 	}))
 	t.Cleanup(server.Close)
 	return server.URL
@@ -238,7 +238,7 @@ func (f *fixture) dial(text string) (net.Conn, *bufio.Reader) {
 	conn, err := net.Dial("tcp", base.Host)
 	f.must(err)
 	f.Cleanup(func() { conn.Close() })
-	conn.SetDeadline(time.Now().Add(time.Minute))
+	_ = conn.SetDeadline(time.Now().Add(time.Minute))
 	_, err = io.WriteString(conn, strings.ReplaceAll(text, "$P", base.Path))
 	f.must(err)
 	return conn, bufio.NewReader(conn)
@@ -269,7 +269,7 @@ func same[T comparable](f testing.TB, what string, got, want T) {
 func (f *fixture) refused(a answer, status int, code string) {
 	f.Helper()
 	var problem struct{ Code string }
-	json.Unmarshal([]byte(a.body), &problem)
+	_ = json.Unmarshal([]byte(a.body), &problem)
 	if a.StatusCode != status || problem.Code == "" || code != "" && problem.Code != code ||
 		a.Header.Get("Content-Type") != "application/problem+json" || !strings.HasPrefix(a.Header.Get("Proxy-Status"), "leasegate; error=") {
 		f.Errorf("got %d %v %.300s; want the refusal %d %s", a.StatusCode, a.Header, a.body, status, code)
@@ -306,7 +306,7 @@ func recorder() (http.HandlerFunc, chan seen) {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if body, err := io.ReadAll(r.Body); err == nil {
 			requests <- seen{r.Method, r.RequestURI, r.Host, r.ProtoMajor, r.Header, r.Trailer, string(body)}
-			io.WriteString(w, "ok")
+			_, _ = io.WriteString(w, "ok")
 		}
 	}, requests
 }

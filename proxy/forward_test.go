@@ -93,7 +93,7 @@ func proxyAuthorization(password string) string {
 // say sends raw text on a connection, and reads one reply.
 func (f *forwarded) say(conn net.Conn, text string) answer {
 	f.Helper()
-	io.WriteString(conn, text)
+	_, _ = io.WriteString(conn, text)
 	return f.readFrom(bufio.NewReader(conn))
 }
 
@@ -101,7 +101,7 @@ func (f *forwarded) dialProxy() net.Conn {
 	conn, err := net.Dial("tcp", f.gateway.Addr("forward"))
 	f.must(err)
 	f.Cleanup(func() { conn.Close() })
-	conn.SetDeadline(time.Now().Add(time.Minute))
+	_ = conn.SetDeadline(time.Now().Add(time.Minute))
 	return conn
 }
 
@@ -213,7 +213,7 @@ func TestRevocationClosesTunnelsAndTheirStreams(t *testing.T) {
 	f.must(idle.Handshake())
 	socket, _, err := websocket.Dial(t.Context(), f.upstream.URL+"/v2/chat", &websocket.DialOptions{HTTPClient: f.client})
 	f.must(err)
-	defer socket.CloseNow()
+	defer func() { _ = socket.CloseNow() }()
 	f.must(socket.Write(t.Context(), websocket.MessageText, []byte("hello")))
 	_, _, err = socket.Read(t.Context())
 	f.must(err)
@@ -256,7 +256,7 @@ func TestShutdownDrainsTunnels(t *testing.T) {
 	f := startForwarded(t, true, false, "drain_timeout: 10m\n"+forwardListener, func(w http.ResponseWriter, r *http.Request) {
 		if flush(w); r.URL.Path == "/v2/slow" {
 			<-release
-			io.WriteString(w, "finished")
+			_, _ = io.WriteString(w, "finished")
 		}
 	})
 	idle := f.tunnel(f.handle.Lease.ID, "127.0.0.1")

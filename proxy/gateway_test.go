@@ -65,7 +65,7 @@ func TestHTTP2OverTLS(t *testing.T) {
 func TestReloadReachesTheNewUpstream(t *testing.T) {
 	t.Parallel()
 	saying := func(word string) string {
-		return servicesFor(t, func(w http.ResponseWriter, _ *http.Request) { io.WriteString(w, word) })
+		return servicesFor(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, word) })
 	}
 	f := &fixture{T: t, client: newClient(t, false), gateway: gatewaytest.Start(t, saying("old"))}
 	f.handle = f.gateway.Use(t, useAPI)

@@ -29,7 +29,7 @@ func TestReplyHeaders(t *testing.T) {
 			maps.Copy(w.Header(), http.Header{"Connection": {"x-hop"}, "X-Hop": {"1"}, "Keep-Alive": {"timeout=5"}})
 		}
 		w.WriteHeader(http.StatusFound)
-		io.WriteString(w, "<html>moved")
+		_, _ = io.WriteString(w, "<html>moved")
 	}}, func(f *fixture) {
 		a := f.get("/")
 		a.Header.Del("Date")
@@ -42,10 +42,10 @@ func TestReplyHeaders(t *testing.T) {
 func TestConnectionCloseMayNameHeadersToo(t *testing.T) {
 	for _, w := range []wire{direct, {tls: true}, {egress: true}} {
 		f := start(t, w, setup{upstream: func(w http.ResponseWriter, r *http.Request) {
-			io.Copy(io.Discard, r.Body)
+			_, _ = io.Copy(io.Discard, r.Body)
 			conn, _, _ := http.NewResponseController(w).Hijack()
 			defer conn.Close()
-			io.WriteString(conn, "HTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.1 200 OK\r\nConnection: close, x-hop\r\nX-Hop: 1\r\n\r\nuntil the end")
+			_, _ = io.WriteString(conn, "HTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.1 200 OK\r\nConnection: close, x-hop\r\nX-Hop: 1\r\n\r\nuntil the end")
 		}})
 		for _, a := range []answer{f.get("/"), f.send(f.request(http.MethodPut, "/", unsized("streamed")))} {
 			same(f, fmt.Sprintf("%+v", w), fmt.Sprint(a.Header["X-Hop"], a.Close, a.body), "[] falseuntil the end")
@@ -88,7 +88,7 @@ func TestInformationalRepliesAndTrailers(t *testing.T) {
 			w.Header().Set("Trailer", "X-Sum")
 		}
 		w.Header().Set("X-Sum", "early")
-		io.WriteString(w, "body")
+		_, _ = io.WriteString(w, "body")
 		flush(w)
 		w.Header().Del("X-Sum")
 		w.Header().Set(http.TrailerPrefix+"X-Sum", r.Header.Get("Authorization"))
@@ -153,7 +153,7 @@ func TestReflectedCredentialIsScrubbed(t *testing.T) {
 		switch r.URL.Path {
 		case "/v2/escaped":
 			w.Header().Set("Location", "/v2/?token="+url.QueryEscape(sent))
-			io.WriteString(w, strings.ReplaceAll(sent, "/", `\/`))
+			_, _ = io.WriteString(w, strings.ReplaceAll(sent, "/", `\/`))
 		case "/v2/split":
 			for _, c := range sent {
 				fmt.Fprintf(w, "%c", c)
@@ -162,11 +162,11 @@ func TestReflectedCredentialIsScrubbed(t *testing.T) {
 		case "/v2/gzip":
 			w.Header().Set("Content-Encoding", "gzip")
 			zipped := gzip.NewWriter(w)
-			io.WriteString(zipped, sent)
+			_, _ = io.WriteString(zipped, sent)
 			zipped.Close()
 		case "/v2/unknown":
 			w.Header().Set("Content-Encoding", "rot13")
-			io.WriteString(w, sent)
+			_, _ = io.WriteString(w, sent)
 		}
 	}}, func(f *fixture) {
 		escaped := f.get("/escaped")
@@ -182,7 +182,7 @@ func TestReflectedCredentialIsScrubbed(t *testing.T) {
 func TestReflectedBasicStringIsScrubbed(t *testing.T) {
 	f := start(t, direct, setup{
 		credential: "{type: basic_auth, username: agent, password: " + secretFile(t, staticKey) + "}",
-		upstream:   func(w http.ResponseWriter, r *http.Request) { io.WriteString(w, r.Header.Get("Authorization")) },
+		upstream:   func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.Header.Get("Authorization")) },
 	})
 	encoded := base64.StdEncoding.EncodeToString([]byte("agent:" + staticKey))
 	same(f, "reply", f.get("/").body, "Basic "+masked(encoded))
@@ -254,7 +254,7 @@ func TestUpstreamThatCapsItsRanges(t *testing.T) {
 	f := start(t, direct, setup{upstream: func(w http.ResponseWriter, r *http.Request) {
 		content := padding + r.Header.Get("Authorization") + padding
 		var first int
-		fmt.Sscanf(r.Header.Get("Range"), "bytes=%d-", &first)
+		_, _ = fmt.Sscanf(r.Header.Get("Range"), "bytes=%d-", &first)
 		r.Header.Set("Range", fmt.Sprintf("bytes=%d-%d", first, first+most-1))
 		http.ServeContent(w, r, "a.txt", time.Time{}, strings.NewReader(content))
 	}})

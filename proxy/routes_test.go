@@ -92,7 +92,7 @@ func TestHTTP2CannotBreakTheRequestLine(t *testing.T) {
 		var block bytes.Buffer
 		encoder := hpack.NewEncoder(&block)
 		for _, field := range [][2]string{{":method", c[0]}, {":scheme", "http"}, {":authority", base.Host}, {":path", base.Path + c[1]}} {
-			encoder.WriteField(hpack.HeaderField{Name: field[0], Value: field[1]})
+			_ = encoder.WriteField(hpack.HeaderField{Name: field[0], Value: field[1]})
 		}
 		conn, replies := f.dial(http2.ClientPreface)
 		framer := http2.NewFramer(conn, replies)

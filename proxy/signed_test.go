@@ -41,7 +41,7 @@ func isSignedForS3(r *http.Request, body []byte) bool {
 	key := []byte("AWS4" + staticKey)
 	for _, text := range append(strings.Split(parts[1], "/"), fmt.Sprintf("AWS4-HMAC-SHA256\n%s\n%s\n%x", r.Header.Get("X-Amz-Date"), parts[1], digest)) {
 		mac := hmac.New(sha256.New, key)
-		io.WriteString(mac, text)
+		_, _ = io.WriteString(mac, text)
 		key = mac.Sum(nil)
 	}
 	return fmt.Sprintf("%x", key) == parts[3]
@@ -76,14 +76,14 @@ func TestSigV4CoversWhatIsSent(t *testing.T) {
 
 // proofKey checks a request's DPoP proof by RFC 9449, and returns the thumbprint of its key.
 func proofKey(r *http.Request, tokenHash string, seen *sync.Map) string {
-	proof, err := jose.ParseSigned(r.Header.Get("DPoP"), []jose.SignatureAlgorithm{jose.ES256})
+	proof, err := jose.ParseSignedCompact(r.Header.Get("DPoP"), []jose.SignatureAlgorithm{jose.ES256})
 	if err != nil {
 		return ""
 	}
 	key := proof.Signatures[0].Header.JSONWebKey
 	payload, _ := proof.Verify(key)
 	var claims struct{ Jti, Htm, Htu, Ath string }
-	json.Unmarshal(payload, &claims)
+	_ = json.Unmarshal(payload, &claims)
 	path, _, _ := strings.Cut(r.RequestURI, "?")
 	if _, replayed := seen.LoadOrStore(claims.Jti, true); replayed || claims.Htm != r.Method || claims.Htu != originOf(r)+path || claims.Ath != tokenHash {
 		return ""
@@ -106,7 +106,7 @@ func TestDPoPProofIsByTheKeyThatTheTokenIsBoundTo(t *testing.T) {
 		if key := proofKey(r, base64.RawURLEncoding.EncodeToString(hash[:]), &seen); key == "" || sent != "bound."+key {
 			w.WriteHeader(http.StatusForbidden)
 		}
-		io.WriteString(w, sent)
+		_, _ = io.WriteString(w, sent)
 	}}, func(f *fixture) {
 		for _, method := range []string{http.MethodGet, http.MethodGet, http.MethodPost} {
 			a := f.send(f.request(method, "/a%2Fb?c", nil))
@@ -129,7 +129,7 @@ func TestClaimsChallenge(t *testing.T) {
 			w.Header().Set("WWW-Authenticate", challenge)
 			w.WriteHeader(http.StatusUnauthorized)
 		}
-		io.WriteString(w, "from Graph")
+		_, _ = io.WriteString(w, "from Graph")
 	}))
 	t.Cleanup(graph.Close)
 	gateway := startGateway(t, service("api", graph.URL, fmt.Sprintf(

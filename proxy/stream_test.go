@@ -40,7 +40,7 @@ func eventSource() (http.HandlerFunc, chan<- string) {
 				if event == "" {
 					return
 				}
-				io.WriteString(w, event)
+				_, _ = io.WriteString(w, event)
 			case <-r.Context().Done():
 				return
 			}
@@ -83,7 +83,7 @@ func TestStreamOutlivesTimeoutsAndIsRenewed(t *testing.T) {
 
 // echo sends each line of a request back as it comes.
 func echo(w http.ResponseWriter, r *http.Request) {
-	http.NewResponseController(w).EnableFullDuplex()
+	_ = http.NewResponseController(w).EnableFullDuplex()
 	w.Header().Set("Content-Type", r.Header.Get("Content-Type"))
 	flush(w)
 	for lines := bufio.NewScanner(r.Body); lines.Scan(); flush(w) {
@@ -97,7 +97,7 @@ func TestFullDuplex(t *testing.T) {
 			body, say := io.Pipe()
 			stream := f.open(f.request(method, "/", body)).Body
 			for _, line := range []string{"one\n", "two\n"} {
-				io.WriteString(say, line)
+				_, _ = io.WriteString(say, line)
 				f.expect(stream, line)
 			}
 			say.Close()
@@ -134,7 +134,7 @@ func TestGRPC(t *testing.T) {
 			return f.open(req), say
 		}
 		reply, say := call("/chat.Chat/Talk")
-		io.WriteString(say, message)
+		_, _ = io.WriteString(say, message)
 		f.expect(reply.Body, message)
 		say.Close()
 		same(f, "status", f.read(reply).Trailer.Get("Grpc-Status"), "0")
@@ -156,7 +156,7 @@ func chat(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		return
 	}
-	defer conn.CloseNow()
+	defer func() { _ = conn.CloseNow() }()
 	for {
 		kind, text, err := conn.Read(context.Background())
 		if err != nil || conn.Write(context.Background(), kind, append(text, r.Header.Get("Authorization")...)) != nil {
@@ -169,7 +169,7 @@ func (f *fixture) dialWebSocket() *websocket.Conn {
 	conn, reply, err := websocket.Dial(f.Context(), f.handle.ProxyBaseURL+"/chat",
 		&websocket.DialOptions{Subprotocols: []string{"chat"}, CompressionMode: websocket.CompressionContextTakeover})
 	f.must(err)
-	f.Cleanup(func() { conn.CloseNow() })
+	f.Cleanup(func() { _ = conn.CloseNow() })
 	same(f, "handshake", fmt.Sprint(conn.Subprotocol(), reply.Header["Set-Cookie"]), "chat[]")
 	return conn
 }
@@ -202,7 +202,7 @@ func TestWebSocketFrameSentWithTheHandshake(t *testing.T) {
 	f.must(err)
 	same(f, "status", reply.StatusCode, http.StatusSwitchingProtocols)
 	f.must(conn.(interface{ CloseWrite() error }).CloseWrite())
-	replies.Discard(2)
+	_, _ = replies.Discard(2)
 	f.expect(replies, "hiBearer ")
 }
 
@@ -211,7 +211,7 @@ func TestUnaskedUpgradeIsRefused(t *testing.T) {
 		f := start(t, w, setup{upstream: func(w http.ResponseWriter, _ *http.Request) {
 			conn, _, _ := http.NewResponseController(w).Hijack()
 			defer conn.Close()
-			io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: upgrade\r\nUpgrade: h2c\r\n\r\n")
+			_, _ = io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: upgrade\r\nUpgrade: h2c\r\n\r\n")
 		}})
 		for _, asked := range []string{"h2c", "websocket"} {
 			f.refused(f.get("/", "Connection: upgrade", "Upgrade: "+asked), http.StatusBadGateway, "")
@@ -267,7 +267,7 @@ func TestCallerThatLeavesEndsItsRequest(t *testing.T) {
 	}}, func(f *fixture) {
 		for _, target := range []string{"/thinking", "/stream"} {
 			ctx, leave := context.WithCancel(f.Context())
-			go f.client.Do(f.request(http.MethodGet, target, nil).WithContext(ctx))
+			go func() { _, _ = f.client.Do(f.request(http.MethodGet, target, nil).WithContext(ctx)) }()
 			<-arrived
 			leave()
 			<-ended
@@ -280,7 +280,7 @@ func TestBrokenReplyLooksBroken(t *testing.T) {
 		if r.URL.Path == "/v2/sized" {
 			w.Header().Set("Content-Length", "100")
 		}
-		io.WriteString(w, "partial")
+		_, _ = io.WriteString(w, "partial")
 		flush(w)
 		panic(http.ErrAbortHandler)
 	}}, func(f *fixture) {
@@ -328,7 +328,7 @@ func TestLargeTransfersStream(t *testing.T) {
 	for _, w := range []wire{direct, bothH2} {
 		f := start(t, w, setup{upstream: func(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("X-Sum", checksum(r.Body))
-			io.Copy(w, noise(down))
+			_, _ = io.Copy(w, noise(down))
 		}})
 		reply := f.open(f.request(http.MethodPut, "/", noise(up)))
 		same(f, "up", reply.Header.Get("X-Sum"), checksum(noise(up)))

@@ -16,7 +16,7 @@ func TestContract(t *testing.T) {
 			return &acmeSession{LoginURL: provider, Account: "agent", Password: password}
 		},
 		Issue: func(w http.ResponseWriter, _ *http.Request, token string) {
-			json.NewEncoder(w).Encode(map[string]any{"session": token, "seconds": 600})
+			_ = json.NewEncoder(w).Encode(map[string]any{"session": token, "seconds": 600})
 		},
 	})
 }

@@ -58,19 +58,19 @@ admin: {listen: ADMIN, operators: [{name: ops, token: "file:operator.token"}]}
 // misbehaviours are ways in which a token endpoint hands back what it was sent.
 var misbehaviours = map[string]func(w http.ResponseWriter, echo string){
 	"echo-400": func(w http.ResponseWriter, echo string) {
-		w.WriteHeader(400)
+		w.WriteHeader(http.StatusBadRequest)
 		fmt.Fprintf(w, `{"error":%q,"error_description":%q}`, gatewaytest.ClientSecret, echo)
 	},
 	"echo-200": func(w http.ResponseWriter, echo string) {
 		fmt.Fprintf(w, `{"error":"invalid_client","error_uri":%q}`, echo)
 	},
-	"echo-429": func(w http.ResponseWriter, echo string) { http.Error(w, echo, 429) },
-	"echo-500": func(w http.ResponseWriter, echo string) { http.Error(w, echo, 500) },
+	"echo-429": func(w http.ResponseWriter, echo string) { http.Error(w, echo, http.StatusTooManyRequests) },
+	"echo-500": func(w http.ResponseWriter, echo string) { http.Error(w, echo, http.StatusInternalServerError) },
 	"garbled":  func(w http.ResponseWriter, echo string) { fmt.Fprintf(w, `{"access_token":%q,"expires_in":`, echo) },
 	"odd-type": func(w http.ResponseWriter, echo string) { fmt.Fprintf(w, `{"access_token":"t","token_type":%q}`, echo) },
 	"redirect": func(w http.ResponseWriter, echo string) {
 		w.Header().Set("Location", "/token?"+echo)
-		w.WriteHeader(307)
+		w.WriteHeader(http.StatusTemporaryRedirect)
 	},
 }
 

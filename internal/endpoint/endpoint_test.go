@@ -190,12 +190,12 @@ func TestAnOutageIsA503(t *testing.T) {
 	g := start(t, "", gatewaytest.WithRedis(redis.URL()))
 	redis.Kill()
 	for _, header := range [][]string{nil, {"MCP-Protocol-Version", revisions[0]}} {
-		if reply, body := post(t, g, call(`{"service":"models"}`), header...); reply.StatusCode != 503 || !strings.Contains(body, "provider_error") || strings.Contains(body, redis.Addr) {
+		if reply, body := post(t, g, call(`{"service":"models"}`), header...); reply.StatusCode != http.StatusServiceUnavailable || !strings.Contains(body, "provider_error") || strings.Contains(body, redis.Addr) {
 			t.Errorf("%v: %d %s", header, reply.StatusCode, body)
 		}
 	}
 	reply, body := post(t, g, `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"crp_use","arguments":{"service":"models"}}}`)
-	if reply.StatusCode != 200 || !strings.Contains(body, `"isError":true`) || !strings.Contains(body, "provider_error") {
+	if reply.StatusCode != http.StatusOK || !strings.Contains(body, `"isError":true`) || !strings.Contains(body, "provider_error") {
 		t.Errorf("a model must get to read a tool's failure: %d %s", reply.StatusCode, body)
 	}
 }

@@ -20,7 +20,7 @@ func ExampleServer() {
 	}
 	server := postgres.New(nil, nil, slog.Default())
 	defer server.Close()
-	go server.Serve(listener)
+	go func() { _ = server.Serve(listener) }()
 
 	_, err = pgconn.Connect(context.Background(), "postgres://any:LEASE@"+listener.Addr().String()+"?replication=database")
 	fmt.Println(answerIn(err).Message)

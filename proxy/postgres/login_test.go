@@ -110,7 +110,7 @@ func askForPassword(t *testing.T) (addr string, received *atomic.Int64) {
 		backend := pgproto3.NewBackend(conn, conn)
 		first, _ := backend.ReceiveStartupMessage()
 		if _, ok := first.(*pgproto3.StartupMessage); !ok {
-			io.WriteString(conn, "N")
+			_, _ = io.WriteString(conn, "N")
 			return
 		}
 		backend.Send(&pgproto3.AuthenticationCleartextPassword{})
@@ -189,9 +189,9 @@ func (f *fixture) send(wire string) func() string {
 	conn, err := net.Dial("tcp", f.gateway.Addr("postgres"))
 	f.must(err)
 	f.Cleanup(func() { conn.Close() })
-	io.WriteString(conn, wire)
+	_, _ = io.WriteString(conn, wire)
 	return func() string {
-		conn.SetDeadline(time.Now().Add(time.Minute))
+		_ = conn.SetDeadline(time.Now().Add(time.Minute))
 		answer, _ := io.ReadAll(conn)
 		return string(answer)
 	}

@@ -129,8 +129,8 @@ func clientCancels(f *fixture) {
 		side, err := net.Dial("tcp", addr)
 		f.must(err)
 		defer side.Close()
-		side.Write(request)
-		io.Copy(io.Discard, side)
+		_, _ = side.Write(request)
+		_, _ = io.Copy(io.Discard, side)
 	}
 	cancel(f.gateway.Addr("postgres"), []byte{key[0] + 1, key[1], key[2], key[3]})
 	cancel(f.db.Addr, key)

@@ -70,7 +70,7 @@ func scripted(t *testing.T, script func(net.Conn, *bufio.Reader), test func(*tes
 			var begun atomic.Bool
 			test(t, clientOf(t, start(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 				if begun.Swap(true) {
-					io.WriteString(w, "fresh")
+					_, _ = io.WriteString(w, "fresh")
 					return
 				}
 				conn, buffered, _ := http.NewResponseController(w).Hijack()
@@ -84,11 +84,11 @@ func scripted(t *testing.T, script func(net.Conn, *bufio.Reader), test func(*tes
 func TestConnectionIsKept(t *testing.T) {
 	scripted(t, func(conn net.Conn, requests *bufio.Reader) {
 		for err := error(nil); err == nil; _, err = http.ReadRequest(requests) {
-			io.WriteString(conn, ok("kept"))
+			_, _ = io.WriteString(conn, ok("kept"))
 		}
 	}, func(t *testing.T, client *Client) {
 		mustCall(t, client, http.MethodPost, "kept")
-		client.pool.idle[0].socket.SetDeadline(time.Unix(1, 0)) // as after any pause
+		_ = client.pool.idle[0].socket.SetDeadline(time.Unix(1, 0)) // as after any pause
 		mustCall(t, client, http.MethodPost, "kept")
 		client.pool.sweep()
 		mustCall(t, client, http.MethodPost, "kept")
@@ -100,8 +100,8 @@ func TestConnectionIsKept(t *testing.T) {
 
 func TestSurplusReplyGoesToNoOne(t *testing.T) {
 	scripted(t, func(conn net.Conn, requests *bufio.Reader) {
-		io.WriteString(conn, ok("first")+ok("surplus"))
-		io.Copy(io.Discard, requests)
+		_, _ = io.WriteString(conn, ok("first")+ok("surplus"))
+		_, _ = io.Copy(io.Discard, requests)
 	}, func(t *testing.T, client *Client) {
 		mustCall(t, client, http.MethodGet, "first")
 		mustCall(t, client, http.MethodGet, "fresh")
@@ -111,14 +111,14 @@ func TestSurplusReplyGoesToNoOne(t *testing.T) {
 func TestConnectionSpoiledWhileIdleIsNotUsed(t *testing.T) {
 	for name, spoil := range map[string]func(net.Conn){
 		"closed": func(conn net.Conn) { conn.Close() },
-		"dirty":  func(conn net.Conn) { io.WriteString(conn, ok("late")) },
+		"dirty":  func(conn net.Conn) { _, _ = io.WriteString(conn, ok("late")) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			conns := make(chan net.Conn)
 			scripted(t, func(conn net.Conn, requests *bufio.Reader) {
-				io.WriteString(conn, ok("first"))
+				_, _ = io.WriteString(conn, ok("first"))
 				conns <- conn
-				io.Copy(io.Discard, requests)
+				_, _ = io.Copy(io.Discard, requests)
 			}, func(t *testing.T, client *Client) {
 				mustCall(t, client, http.MethodPost, "first")
 				spoil(<-conns)
@@ -131,8 +131,8 @@ func TestConnectionSpoiledWhileIdleIsNotUsed(t *testing.T) {
 
 func TestOnlyAnIdempotentRequestIsResent(t *testing.T) {
 	dieUnderSecond := func(conn net.Conn, requests *bufio.Reader) {
-		io.WriteString(conn, ok("first"))
-		http.ReadRequest(requests)
+		_, _ = io.WriteString(conn, ok("first"))
+		_, _ = http.ReadRequest(requests)
 	}
 	for _, throughTransport := range []bool{false, true} {
 		for method, want := range map[string]string{http.MethodGet: "fresh", http.MethodPost: ""} {
@@ -155,7 +155,7 @@ func TestBadHeadsAreRefused(t *testing.T) {
 		"HTTP/1.1 200 OK\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\nab",
 	} {
 		for _, throughTransport := range []bool{false, true} {
-			scripted(t, func(conn net.Conn, _ *bufio.Reader) { io.WriteString(conn, head) }, func(t *testing.T, client *Client) {
+			scripted(t, func(conn net.Conn, _ *bufio.Reader) { _, _ = io.WriteString(conn, head) }, func(t *testing.T, client *Client) {
 				client.prefersHTTP2.Store(throughTransport)
 				if _, err := call(t, client, http.MethodGet); err == nil {
 					t.Errorf("%.40q was accepted", head)
@@ -212,7 +212,7 @@ func (b *balancer) Accept() (net.Conn, error) {
 }
 
 func TestSilentHTTP2ConnectionIsReplaced(t *testing.T) {
-	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { io.WriteString(w, r.Proto) }))
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.Proto) }))
 	front := &balancer{Listener: server.Listener}
 	server.Listener, server.EnableHTTP2 = front, true
 	server.StartTLS()
@@ -230,7 +230,7 @@ func TestSilentHTTP2ConnectionIsReplaced(t *testing.T) {
 // awaitReadable waits until bytes or a close have reached a connection, and leaves them there.
 func awaitReadable(t *testing.T, c *conn) {
 	t.Helper()
-	c.socket.SetDeadline(time.Now().Add(time.Minute))
+	_ = c.socket.SetDeadline(time.Now().Add(time.Minute))
 	err := c.socket.raw.Read(func(fd uintptr) bool {
 		_, _, err := syscall.Recvfrom(int(fd), make([]byte, 1), syscall.MSG_PEEK)
 		return !errors.Is(err, syscall.EAGAIN)
