@@ -21,6 +21,8 @@ type access struct {
 	agent  *registration
 	root   *held
 
+	// key is a copy, which a token may point to without keeping the lease in memory.
+	key     *lease.Key
 	service *config.Service
 	party   *audit.Party
 	baseURL string
@@ -39,7 +41,7 @@ func (b *Broker) accessOf(ctx context.Context, cfg *config.Config, c chain) (*ac
 	withUser := *l.Lease
 	withUser.Terms.SubjectToken = c.root().Terms.SubjectToken
 	a := &access{
-		config: cfg, agent: l.agent, root: c.root(),
+		config: cfg, agent: l.agent, root: c.root(), key: new(l.key),
 		service: cfg.Service(l.Terms.Service), party: b.partyOf(&withUser, c[1:]), baseURL: baseURL(cfg, l.ID),
 	}
 	a.routes = append(a.routes, routesOf(a.service, l.Terms.Scopes))

@@ -11,9 +11,9 @@ import (
 )
 
 const (
-	leaseCacheBytes  = 64 << 20
-	tokenCacheBytes  = 96 << 20
-	recordCacheBytes = 32 << 20
+	leaseCacheBytes  = 48 << 20
+	tokenCacheBytes  = 64 << 20
+	recordCacheBytes = 16 << 20
 	// entryOverhead is roughly what an entry costs beyond its own text.
 	entryOverhead = 320
 )

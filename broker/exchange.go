@@ -29,10 +29,7 @@ func (ts *tokens) exchange(ctx context.Context, s *source, old *tokenRecord) (ex
 	}
 	ts.health.note(s.service.Name, ts.b.now(), failure)
 
-	party := audit.Party{
-		Consumer: s.party.Consumer, Subject: s.party.Subject, Self: s.party.Self,
-		Identity: s.identity, User: s.party.User, Service: s.service.Name,
-	}
+	party := audit.Party{Consumer: s.consumer, Subject: s.subject, Self: s.self, Identity: s.identity, User: s.user, Service: s.service.Name}
 	record := &audit.Record{Event: audit.Mint, Party: &party, Decision: "minted", Scopes: s.scopes, Micros: time.Since(began).Microseconds()}
 	if failure != nil {
 		record.Decision, record.Reason = "failed", failure.Error()

@@ -22,6 +22,10 @@ const (
 	replicaRoll  = "replicas"
 	anchorRoll   = "anchors"
 
+	// storeLayout is the version of the names, rolls and counters in a store. It is
+	// kept with the fleet's key, which a replica reads before it touches anything.
+	storeLayout = 1
+
 	presenceInterval = 5 * time.Second
 	presenceLife     = 3 * presenceInterval
 	anchorLife       = 30 * 24 * time.Hour
@@ -29,6 +33,9 @@ const (
 
 // ErrWrongKey keeps a replica from serving, and from writing what the others could not read.
 var ErrWrongKey = errors.New("this replica's master key is not the one that sealed the store")
+
+// ErrLaterLayout does the same for a store that a later version has rearranged.
+var ErrLaterLayout = errors.New("the store has the layout of a later version of Leasegate")
 
 // fleetKey keys the hashes that name stored things. It is sealed under the master
 // key instead of being derived from it each time, so that names survive a rotation,
@@ -68,12 +75,15 @@ func (b *Broker) checkKey(ctx context.Context) (*fleetKey, error) {
 			return nil, ErrWrongKey
 		case err != nil:
 			return nil, err
+		case record != nil && record.Layout > storeLayout:
+			b.fleet.key.Store(nil)
+			return nil, ErrLaterLayout
 		case record != nil:
 			b.fleet.wrongKey.Store(false)
 			b.fleet.key.Store(&record.Value)
 			return &record.Value, nil
 		}
-		record = &envelope[fleetKey]{Value: b.keyring.Digest("fleet", nil)}
+		record = &envelope[fleetKey]{Value: b.keyring.Digest("fleet", nil), Layout: storeLayout}
 		if known := b.fleet.key.Load(); known != nil {
 			record.Value = *known
 		}

@@ -31,6 +31,8 @@ const (
 type envelope[T any] struct {
 	Value     T         `cbor:"1,keyasint"`
 	ExpiresAt time.Time `cbor:"2,keyasint,omitzero"`
+	// Layout is set on the fleet's key alone: see storeLayout.
+	Layout int `cbor:"3,keyasint,omitempty"`
 }
 
 // write is what an update does to a record.

@@ -2,9 +2,11 @@ package broker
 
 import (
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/leasegate/leasegate/exchangers"
+	"github.com/leasegate/leasegate/lease"
 )
 
 // maxRefreshes bounds the tokens that one replica keeps fresh. Others are minted on demand.
@@ -15,11 +17,18 @@ const maxRefreshes = 50_000
 type refresh struct {
 	timer  *time.Timer
 	source *source
-	token  *token
+	demand *demand
+}
+
+// demand is what a refresh needs to know of a token, apart so that it does not keep the token in memory.
+type demand struct {
+	refreshAt, expiresAt time.Time
+	// user is the lease that last used the token.
+	user atomic.Pointer[lease.Key]
 }
 
 // schedule is called at a cached token's first use.
-func (ts *tokens) schedule(s *source, t *token) {
+func (ts *tokens) schedule(s *source, d *demand) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	if earlier := ts.refreshes[s.name]; earlier != nil {
@@ -27,8 +36,8 @@ func (ts *tokens) schedule(s *source, t *token) {
 	} else if ts.refreshes == nil || len(ts.refreshes) >= maxRefreshes {
 		return
 	}
-	r := &refresh{source: s, token: t}
-	r.timer = time.AfterFunc(t.RefreshAt.Sub(ts.b.store.Now()), func() { ts.keep(r) })
+	r := &refresh{source: s, demand: d}
+	r.timer = time.AfterFunc(d.refreshAt.Sub(ts.b.store.Now()), func() { ts.keep(r) })
 	ts.refreshes[s.name] = r
 }
 
@@ -52,13 +61,13 @@ func (ts *tokens) keep(r *refresh) {
 	ts.mu.Unlock()
 
 	// A timer can run ahead of the fleet's clock, by which the token would still do.
-	if early := r.token.RefreshAt.Sub(ts.b.now()); early > 0 {
+	if early := r.demand.refreshAt.Sub(ts.b.now()); early > 0 {
 		ts.postpone(r, max(early, time.Millisecond))
 		return
 	}
-	err := ts.b.stillDraws(r.token.user.Load(), r.source)
+	err := ts.b.stillDraws(r.demand.user.Load(), r.source)
 	if _, ended := errors.AsType[*Refusal](err); ended {
-		r.token.user.Store(nil) // so that its next use, by another lease, comes back here
+		r.demand.user.Store(nil) // so that its next use, by another lease, comes back here
 		return
 	}
 	if err == nil {
@@ -68,7 +77,7 @@ func (ts *tokens) keep(r *refresh) {
 	if failure, ok := errors.AsType[*exchangers.Error](err); ok {
 		wait = max(failure.RetryAfter, wait)
 	}
-	if err != nil && r.token.valid(ts.b.store.Now().Add(wait)) {
+	if err != nil && ts.b.store.Now().Add(wait).Before(r.demand.expiresAt) {
 		ts.postpone(r, wait)
 	}
 }

@@ -22,8 +22,8 @@ type source struct {
 	bound        *credential.Bound
 	scopes       []string // what the provider is asked for
 	subjectToken secret.Value
-	// party is whom a mint is audited under.
-	party *audit.Party
+	// These say for whom a mint is audited.
+	consumer, subject, self, user string
 }
 
 func (b *Broker) sourceOf(ctx context.Context, service *config.Service, l *lease.Lease, agent *registration, party *audit.Party) (*source, error) {
@@ -35,7 +35,8 @@ func (b *Broker) sourceOf(ctx context.Context, service *config.Service, l *lease
 	if err != nil {
 		return nil, &Refusal{Status: http.StatusBadGateway, Code: "credential_unavailable", Detail: err.Error(), crp: crp.CredentialUnavailable}
 	}
-	s := &source{service: service, identity: l.Terms.Identity, bound: bound, subjectToken: l.Terms.SubjectToken.Value, party: party}
+	s := &source{service: service, identity: l.Terms.Identity, bound: bound, subjectToken: l.Terms.SubjectToken.Value}
+	s.consumer, s.subject, s.self, s.user = party.Consumer, party.Subject, party.Self, party.User
 	switch {
 	case bound.NeedsSubject && s.subjectToken.IsZero():
 		return nil, crp.InvalidField("subjectToken", "is required: this service acts for a user")

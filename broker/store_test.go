@@ -12,6 +12,7 @@ import (
 	"github.com/leasegate/leasegate/internal/seal"
 	"github.com/leasegate/leasegate/internal/testenv"
 	"github.com/leasegate/leasegate/lease"
+	"github.com/leasegate/leasegate/secret"
 )
 
 // join starts another replica, whose caches are empty.
@@ -78,6 +79,18 @@ func TestAReplicaWithTheWrongKeyIsNotReady(t *testing.T) {
 	}
 	refused(t, crp.ProviderError, errOf(stranger.Client().Use(t.Context(), crm("ann"))))
 	f.expect(t, h, 200, "ann 1")
+}
+
+func TestALaterLayoutIsLeftAlone(t *testing.T) {
+	t.Parallel()
+	f := start(t, true, "")
+	keyring, err := seal.NewKeyring(secret.New(gatewaytest.MasterKey))
+	ok(t, err)
+	later := seal.Record(keyring, "fleet:key", &map[int]int{3: 2})
+	ok(t, f.redis.Do("SET", f.keys(t, "*fleet:key")[0], later).Err())
+	newcomer := f.join(t, "")
+	testenv.Eventually(t, "it notices", func() bool { return errors.Is(newcomer.Ready(t.Context()), broker.ErrLaterLayout) })
+	refused(t, crp.ProviderError, errOf(newcomer.Client().Use(t.Context(), crm("ann"))))
 }
 
 func TestRotatingTheMasterKeyLosesNothing(t *testing.T) {

@@ -62,8 +62,11 @@ type injections struct {
 type token struct {
 	*tokenRecord
 	injections atomic.Pointer[injections]
-	// user is the lease that last used it.
-	user atomic.Pointer[lease.Key]
+	demand     *demand
+}
+
+func newToken(r *tokenRecord) *token {
+	return &token{tokenRecord: r, demand: &demand{refreshAt: r.RefreshAt, expiresAt: r.ExpiresAt}}
 }
 
 func (t *token) size() int {
@@ -90,7 +93,7 @@ func newTokens(b *Broker) *tokens {
 		if record == nil {
 			return nil, err
 		}
-		return &token{tokenRecord: record}, nil
+		return newToken(record), nil
 	}
 	return &tokens{
 		b: b, refreshes: map[string]*refresh{},
@@ -114,8 +117,8 @@ func (ts *tokens) credential(ctx context.Context, s *source, user *lease.Key) (_
 			return nil, true, err
 		}
 	}
-	if t.user.Swap(user) == nil {
-		ts.schedule(s, t)
+	if t.demand.user.Swap(user) == nil {
+		ts.schedule(s, t.demand)
 	}
 	made := t.injections.Load()
 	if made == nil {
@@ -191,7 +194,7 @@ func (ts *tokens) obtain(s *source, ahead bool) (*token, error) {
 	if t, _ := ts.cache.reload(ctx, s.name); t != nil && t.valid(ts.b.store.Now()) {
 		return t, nil
 	}
-	return &token{tokenRecord: record}, nil
+	return newToken(record), nil
 }
 
 // reject evicts a token that an upstream refused, on every replica. It reports

@@ -19,7 +19,7 @@ import (
 )
 
 // maxBound is how many identities of one credential stay bound.
-const maxBound = 150_000
+const maxBound = 50_000
 
 // Why an identity does not suit a credential.
 var (

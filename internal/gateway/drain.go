@@ -38,7 +38,7 @@ func (g *Gateway) mountHealth(router *mux.Router) {
 		switch err := g.Ready(r.Context()); {
 		case err == nil:
 			fmt.Fprintln(w, "ready")
-		case errors.Is(err, errDraining), errors.Is(err, broker.ErrWrongKey):
+		case errors.Is(err, errDraining), errors.Is(err, broker.ErrWrongKey), errors.Is(err, broker.ErrLaterLayout):
 			http.Error(w, "not ready: "+err.Error(), http.StatusServiceUnavailable)
 		default: // anyone may ask, so addresses and paths stay in the log
 			http.Error(w, "not ready: "+broker.Refuse(err).Detail, http.StatusServiceUnavailable)
