@@ -38,12 +38,18 @@ func scaleSuite(l *lab) {
 	large.fill(0, *leases)
 	fmt.Printf("%d leases over %d identities: %.0f bytes of Redis each, tokens included; the replica peaked at %.0f MiB\n",
 		*leases, *leases/10, number(redisSays(redis, "info", "memory"), `used_memory:(\d+)`)/float64(*leases), large.mebibytes("VmHWM"))
+	// Growing so fast has Redis rewrite its log, which is no part of holding the leases.
+	for number(redisSays(redis, "info", "persistence"), `aof_rewrite_in_progress:(\d)`) > 0 {
+		fmt.Println("waiting for Redis to rewrite its log")
+		time.Sleep(5 * time.Second)
+	}
 	fmt.Printf("from %d leases to %d:\n", few, *leases)
-	costs(small, large, []string{"crp/use", "a lease's first request", "its next request", "crp/revoke"}, func(g *gateway, n int) []time.Duration {
+	costs(small, large, []string{"crp/use", "another for that identity", "a lease's first request", "its next request", "crp/revoke"}, func(g *gateway, n int) []time.Duration {
 		var h crp.Handle
+		use := func() { h = g.use(asAgent(n % 100)) }
 		request := func() { check(get(g.client.HTTP, h.ProxyBaseURL+route)) }
 		return []time.Duration{
-			timed(func() { h = g.use(asAgent(n % 100)) }), timed(request), timed(request),
+			timed(use), timed(use), timed(request), timed(request),
 			timed(func() { must(g.client.Revoke(ctx, crp.RevokeParams{LeaseID: h.Lease.ID})) }),
 		}
 	})
