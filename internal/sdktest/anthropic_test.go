@@ -21,7 +21,7 @@ func TestAnthropic(t *testing.T) {
 		if r.Header.Get("X-Break") != "" {
 			panic(http.ErrAbortHandler)
 		}
-		io.WriteString(w, "event: message_stop\n"+`data: {"type": "message_stop"}`+"\n\n")
+		_, _ = io.WriteString(w, "event: message_stop\n"+`data: {"type": "message_stop"}`+"\n\n")
 	})
 	api.HandleFunc("GET /v1/models", func(w http.ResponseWriter, r *http.Request) {
 		id := r.FormValue("after_id") + "m"

@@ -65,8 +65,8 @@ func serve(t *testing.T, config string, files map[string]string) *gateway {
 	command.Env = []string{"PLATFORM_TOKEN=" + consumerToken}
 	must(t, command.Start())
 	t.Cleanup(func() {
-		command.Process.Kill()
-		command.Wait()
+		_ = command.Process.Kill()
+		_ = command.Wait()
 		if strings.Contains(g.log(t), apiKey) {
 			t.Error("the key is in the gateway's log")
 		}

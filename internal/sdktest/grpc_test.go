@@ -23,7 +23,7 @@ func reflectKey(ctx context.Context, req any, _ *grpc.UnaryServerInfo, next grpc
 	if fmt.Sprint(sent["authorization"]) != "[Bearer "+apiKey+"]" || strings.Contains(fmt.Sprint(sent), "lease-") {
 		return nil, status.Error(codes.Unauthenticated, "wrong metadata")
 	}
-	grpc.SetTrailer(ctx, metadata.Pairs("echo", apiKey))
+	_ = grpc.SetTrailer(ctx, metadata.Pairs("echo", apiKey))
 	return next(ctx, req)
 }
 
@@ -33,7 +33,7 @@ func TestGRPC(t *testing.T) {
 	must(t, err)
 	server, states := grpc.NewServer(grpc.UnaryInterceptor(reflectKey)), health.NewServer()
 	healthpb.RegisterHealthServer(server, states)
-	go server.Serve(listener)
+	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(server.Stop)
 
 	g := serveOne(t, "http://"+listener.Addr().String(), "type: oauth_bearer")

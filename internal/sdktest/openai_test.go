@@ -25,7 +25,7 @@ func TestOpenAI(t *testing.T) {
 			return
 		}
 		inStep(w, r, received, `data: {"object": "chat.completion.chunk", "choices": [{"index": 0, "delta": {"content": %q}}]}`)
-		io.WriteString(w, "data: [DONE]\n\n")
+		_, _ = io.WriteString(w, "data: [DONE]\n\n")
 	})
 	api.HandleFunc("GET /v1/files", func(w http.ResponseWriter, r *http.Request) {
 		id := r.FormValue("after") + "f"

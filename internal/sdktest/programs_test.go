@@ -19,7 +19,7 @@ import (
 // noise returns bytes that do not compress.
 func noise(size int) string {
 	content := make([]byte, size)
-	rand.NewChaCha8([32]byte{}).Read(content)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(content)
 	return string(content)
 }
 
@@ -79,7 +79,7 @@ func TestCurl(t *testing.T) {
 	dir, content := t.TempDir(), noise(2<<20)
 	writeFile(t, filepath.Join(dir, "data"), content)
 	api := http.NewServeMux()
-	api.HandleFunc("/target/", func(w http.ResponseWriter, r *http.Request) { io.WriteString(w, r.RequestURI) })
+	api.HandleFunc("/target/", func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.RequestURI) })
 	api.HandleFunc("/moved", func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "/target/new", http.StatusFound) })
 	api.HandleFunc("PUT /full", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusRequestEntityTooLarge) })
 	api.HandleFunc("PUT /data", func(w http.ResponseWriter, r *http.Request) {
@@ -92,7 +92,7 @@ func TestCurl(t *testing.T) {
 	api.HandleFunc("/echo", func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Encoding", "gzip")
 		zipped := gzip.NewWriter(w)
-		io.WriteString(zipped, r.Header.Get("Authorization"))
+		_, _ = io.WriteString(zipped, r.Header.Get("Authorization"))
 		zipped.Close()
 	})
 	base := serveOne(t, upstream(t, "Authorization", "Bearer "+apiKey, api), "type: oauth_bearer").use(t, `{"service": "api"}`).ProxyBaseURL
@@ -123,13 +123,13 @@ func TestStrayBytesFromAnUpstreamAreNotLogged(t *testing.T) {
 	answered, dropped := make(chan bool), make(chan bool)
 	origin := upstream(t, "Authorization", "Bearer "+apiKey, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		defer close(dropped)
-		io.Copy(io.Discard, r.Body)
+		_, _ = io.Copy(io.Discard, r.Body)
 		conn, _, _ := http.NewResponseController(w).Hijack()
 		defer conn.Close()
-		io.WriteString(conn, "HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
+		_, _ = io.WriteString(conn, "HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
 		<-answered
-		io.WriteString(conn, apiKey)
-		io.Copy(io.Discard, conn)
+		_, _ = io.WriteString(conn, apiKey)
+		_, _ = io.Copy(io.Discard, conn)
 	}))
 	g := serveOne(t, origin, "type: oauth_bearer")
 	mustRun(t, t.TempDir(), "curl", "-sSf", "--json", "{}", "-H", "Transfer-Encoding: chunked", g.use(t, `{"service": "api"}`).ProxyBaseURL)
