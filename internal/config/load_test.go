@@ -56,7 +56,7 @@ func TestDefaults(t *testing.T) {
 	same(t, "data_dir", c.DataDir, filepath.Join(dir, "data"))
 	same(t, "a file: reference", c.Admin.Operators[0].Token.Name, filepath.Join(dir, "o"))
 	same(t, "the settings", fmt.Sprint(c.DrainDelay, c.DrainTimeout, c.Audit, c.Approvals, c.Caps, c.Telemetry, c.Admin.Operators[0].Roles),
-		"0s 25s {false 100 0s} {15m0s 100 <nil>} {1000000 32} {info } [viewer approver revoker]")
+		"0s 25s {false 100 0s} {15m0s 100 <nil>} {1000000 32 10000} {info } [viewer approver revoker]")
 	same(t, "the service", fmt.Sprintln(s.URL, s.Classification, s.MaxTTL, s.MaxLifetime, s.MaxDelegationDepth, s.Timeouts, s.Env),
 		"https://api.openai.com/v1 internal 1h0m0s 24h0m0s 3 {10s 10m0s} {[LEASEGATE_BASE_URL OPENAI_BASE_URL] [OPENAI_API_KEY]}\n")
 
