@@ -77,7 +77,7 @@ func TestExecProxyServesUnmodifiedTools(t *testing.T) {
 	for name, c := range map[string]struct {
 		program, script, want string
 	}{
-		"curl":   {"curl", `curl -qfsS "$1/sample" "$2/repo.git/HEAD"`, "}}}ref: refs/heads/main"},
+		"curl":   {"curl", `curl -qfsS "$1/sample" "$2/repo.git/info/refs?service=git-upload-pack"`, "}}}001e# service=git-upload-pack"},
 		"urllib": {"python3", `python3 -c 'import sys, urllib.request as u; print(u.urlopen(sys.argv[1]).read())' "$1/sample"`, "1.2.3"},
 		"npm":    {"npm", `npm view sample version --registry "$4" --cache . --userconfig npmrc --no-audit --no-fund --no-update-notifier --fetch-retries 0`, "1.2.3"},
 		"git": {"git", `export GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1; git init -qb main one && cd one &&
