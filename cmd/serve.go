@@ -64,15 +64,11 @@ func (a *app) serve(ctx context.Context) error {
 		}
 	}
 	reload := func() {
-		next, err := a.load()
-		if err == nil {
-			err = g.Reload(next)
-		}
-		if err != nil {
+		if err := g.Reload(a.load); err != nil {
 			logger.Error("keeping the old configuration", "error", err)
 			return
 		}
-		announce("configuration reloaded", next)
+		announce("configuration reloaded", g.Broker().Config())
 	}
 	announce("serving", cfg)
 

@@ -45,6 +45,20 @@ func TestReload(t *testing.T) {
 	testenv.Eventually(t, "the changed file stops the lease", answers(t, h.ProxyBaseURL, 403))
 }
 
+func TestARefusedReloadShowsInTheMetricsUntilOneSucceeds(t *testing.T) {
+	admin := testenv.FreeAddr(t)
+	listener := `admin: {listen: "` + admin + `", operators: [{name: operator, token: "file:api.key"}]}` + "\n"
+	world, gateway, _ := serve(t, listener)
+	for _, step := range []struct{ change, refused string }{{"", "0"}, {"grnts: []", "1"}, {"", "0"}, {"data_dir: elsewhere", "1"}} {
+		gateway.WriteConfig(t, world.Services()+listener+step.change)
+		gateway.Signal(syscall.SIGHUP)
+		testenv.Eventually(t, "the gauge is "+step.refused+" after the change "+step.change, func() bool {
+			_, page := gatewaytest.Get(t, "http://"+admin+"/metrics")
+			return strings.Contains(page, "\nleasegate_reload_refused "+step.refused)
+		})
+	}
+}
+
 func TestDrain(t *testing.T) {
 	_, gateway, h := serve(t, "drain_delay: 3s\ndrain_timeout: 6s")
 	stream, err := http.Get(h.ProxyBaseURL + "/stream")

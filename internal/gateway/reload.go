@@ -11,8 +11,17 @@ import (
 	"github.com/leasegate/leasegate/internal/config"
 )
 
-// Reload puts another configuration in force, whole or not at all.
-func (g *Gateway) Reload(next *config.Config) error {
+// Reload puts the configuration that load returns in force, whole or not at all.
+func (g *Gateway) Reload(load func() (*config.Config, error)) error {
+	next, err := load()
+	if err == nil {
+		err = g.configure(next)
+	}
+	g.metrics.ObserveReload(err)
+	return err
+}
+
+func (g *Gateway) configure(next *config.Config) error {
 	running := g.broker.Config()
 	if key := needsRestart(running, next); key != "" {
 		return fmt.Errorf("%s: a change of %s needs a restart", next.Path, key)

@@ -118,12 +118,7 @@ func (s *Setup) Audit(t testing.TB) (records []audit.Record) {
 	return records
 }
 
-func (s *Setup) load(t testing.TB) *config.Config {
-	t.Helper()
-	cfg, err := config.Load(s.ConfigPath, s.kinds)
-	must(t, err)
-	return cfg
-}
+func (s *Setup) load() (*config.Config, error) { return config.Load(s.ConfigPath, s.kinds) }
 
 // Gateway is a gateway in the test's own process.
 type Gateway struct {
@@ -145,8 +140,9 @@ func (s *Setup) Start(t testing.TB) *Gateway {
 	t.Helper()
 	g := &Gateway{Setup: s}
 	logger := slog.New(slog.NewTextHandler(&g.log, &slog.HandlerOptions{Level: slog.LevelDebug}))
-	var err error
-	g.Gateway, err = gateway.Start(s.load(t), gateway.Options{Logger: logger, Stdout: &g.log, WrapStore: s.wrap})
+	cfg, err := s.load()
+	must(t, err)
+	g.Gateway, err = gateway.Start(cfg, gateway.Options{Logger: logger, Stdout: &g.log, WrapStore: s.wrap})
 	must(t, err)
 	t.Cleanup(func() {
 		if g.Stop(t); t.Failed() {
@@ -174,7 +170,7 @@ func (g *Gateway) Stop(t testing.TB) {
 func (g *Gateway) Reconfigure(t testing.TB, yaml string) {
 	t.Helper()
 	g.WriteConfig(t, yaml)
-	must(t, g.Reload(g.load(t)))
+	must(t, g.Reload(g.load))
 }
 
 // Log returns what the gateway has logged.

@@ -1,6 +1,6 @@
 // Package telemetry turns what the gateway does into metrics and traces.
 //
-// Metrics are counted from audit records, so the two always agree. A label holds
+// Counters are fed from audit records, so the two always agree. A label holds
 // only a fixed word or the name of a configured service, never a caller's text,
 // and no span holds a URL, since a URL holds a lease ID.
 package telemetry
@@ -30,6 +30,7 @@ type Metrics struct {
 
 	requests, bytes, scrubbed, refusals, mints, leases, events *prometheus.CounterVec
 	requestSeconds, mintSeconds                                *prometheus.HistogramVec
+	reloadRefused                                              prometheus.Gauge
 }
 
 // serviceMetrics holds the series that every request touches, so that none looks them up.
@@ -65,7 +66,10 @@ func NewMetrics(cfg *config.Config) *Metrics {
 	m.mintSeconds = histogram("mint_duration_seconds", "Time that identity providers took.")
 	m.leases = counter("lease_events_total", "Grants, renewals, releases and revocations.", "service", "event")
 	m.events = counter("events_total", "Approvals, quarantines, registrations, logins and reloads.", "event", "decision")
-	m.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	m.reloadRefused = prometheus.NewGauge(prometheus.GaugeOpts{
+		Namespace: namespace, Name: "reload_refused", Help: "Whether the latest reload was refused, so that an older configuration is in force.",
+	})
+	m.registry.MustRegister(m.reloadRefused, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	m.events.WithLabelValues(string(audit.Quarantine), "quarantined") // see forService
 	m.Configure(cfg)
 	return m
@@ -128,6 +132,15 @@ func (m *Metrics) Observe(r *audit.Record) {
 		m.leases.WithLabelValues(s.name, string(r.Event)).Inc()
 	default:
 		m.events.WithLabelValues(string(r.Event), r.Decision).Inc()
+	}
+}
+
+// ObserveReload notes how the latest attempt to reload the configuration ended.
+func (m *Metrics) ObserveReload(refusal error) {
+	if refusal != nil {
+		m.reloadRefused.Set(1)
+	} else {
+		m.reloadRefused.Set(0)
 	}
 }
 

@@ -77,4 +77,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Replicas run different configurations.
-          description: One that refused a file has logged "keeping the old configuration", with the reason.
+          description: A rollout has stalled, or their files differ.
+
+      - alert: LeasegateReloadRefused
+        expr: leasegate_reload_refused == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} refused its configuration file, so a change to it is not in force."
+          description: It has logged "keeping the old configuration", with the reason.

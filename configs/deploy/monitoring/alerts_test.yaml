@@ -5,6 +5,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'leasegate_ready{instance="a"}', values: 1x30}
+      - {series: 'leasegate_reload_refused{instance="a"}', values: 0x30}
       - {series: 'leasegate_info{instance="a",config_hash="1"}', values: 1x30}
       - {series: 'leasegate_info{instance="b",config_hash="1"}', values: 1x30}
       - {series: 'leasegate_mints_total{service="crm",result="failed"}', values: 0x30}
@@ -28,7 +29,8 @@ tests:
       - {series: 'leasegate_scrubbed_total{service="crm"}', values: 0x15 1x15}
       - {series: 'leasegate_events_total{event="quarantine",decision="quarantined"}', values: 0x15 1x15}
       - {series: leasegate_fleet_pending_approvals, values: 1x30}
+      - {series: 'leasegate_reload_refused{instance="a"}', values: 1x30}
     promql_expr_test:
       - expr: count(count by (alertname) (ALERTS{alertstate="firing"}))
         eval_time: 20m
-        exp_samples: [{labels: "{}", value: 10}]
+        exp_samples: [{labels: "{}", value: 11}]
