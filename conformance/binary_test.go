@@ -20,6 +20,7 @@ import (
 	"testing"
 
 	"github.com/leasegate/leasegate/conformance"
+	"github.com/leasegate/leasegate/internal/gatewaytest"
 	"github.com/leasegate/leasegate/internal/redistest"
 	"github.com/leasegate/leasegate/internal/testenv"
 )
@@ -29,6 +30,7 @@ type binary string
 
 func (b binary) command(args ...string) *exec.Cmd {
 	command := exec.Command(string(b), args...)
+	command.SysProcAttr = testenv.DieWithParent()
 	command.Env = []string{
 		"CRP_TOKEN=a-long-token-for-the-conformance-suite", "MASTER_KEY=" + masterKey,
 		"CRP_CANARY_KEY=" + conformance.CanaryKey, "CRP_CANARY_CLIENT_SECRET=" + conformance.CanaryClientSecret,
@@ -88,10 +90,7 @@ func (b binary) wantFull(t *testing.T, args ...string) {
 
 func TestBinary(t *testing.T) {
 	t.Parallel()
-	b := binary(filepath.Join(t.TempDir(), "leasegate"))
-	if output, err := exec.Command(testenv.Program(t, "go"), "build", "-o", string(b), "../cmd/leasegate").CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, output)
-	}
+	b := binary(gatewaytest.Binary(t))
 
 	t.Run("embedded store", func(t *testing.T) {
 		t.Parallel()

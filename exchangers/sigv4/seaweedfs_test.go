@@ -37,6 +37,7 @@ func startSeaweedFS(t *testing.T, key string) string {
 	}
 	server := exec.Command(weed, args...)
 	server.Dir, server.Env, server.Stderr = dir, []string{"HOME=" + dir}, t.Output()
+	server.SysProcAttr = testenv.DieWithParent()
 	if err := server.Start(); err != nil {
 		t.Fatal(err)
 	}

@@ -43,7 +43,7 @@ var buildBinary = sync.OnceValues(func() (path string, _ error) {
 func (s *Setup) Command(t testing.TB, args ...string) *exec.Cmd {
 	t.Helper()
 	command := exec.Command(Binary(t), args...)
-	command.Dir = s.Dir
+	command.Dir, command.SysProcAttr = s.Dir, testenv.DieWithParent()
 	return command
 }
 

@@ -91,7 +91,7 @@ func (s *Server) run() bool {
 	}
 	_ = os.Remove(s.logPath())
 	cmd := exec.Command(s.program, append(args, s.args...)...)
-	cmd.SysProcAttr = dieWithParent()
+	cmd.SysProcAttr = testenv.DieWithParent()
 	if err := cmd.Start(); err != nil {
 		s.t.Fatal(err)
 	}
