@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/leasegate/leasegate/internal/wait"
 	"github.com/leasegate/leasegate/lease"
 )
 
@@ -46,7 +47,7 @@ type barCopies struct {
 	// due holds the agents to compare with the store, unless all are.
 	due    []string
 	allDue bool
-	wake   chan struct{}
+	bell   wait.Bell
 }
 
 // review has some agents' bars compared with the store, or with nil everyone's.
@@ -56,7 +57,7 @@ func (c *barCopies) review(agents []string) {
 	if c.due = append(c.due, agents...); agents == nil || len(c.due) > 10*rollPage {
 		c.due, c.allDue = nil, true
 	}
-	nudge(c.wake)
+	c.bell.Ring()
 }
 
 // ahead returns the copy of an agent's bar if the store's record is behind it.
@@ -121,7 +122,7 @@ func (b *Broker) amendBar(ctx context.Context, agent string, change func(*standi
 
 // keepBars keeps the copies and the store in step.
 func (b *Broker) keepBars() {
-	for pause(b.life, time.Hour, b.bars.wake) {
+	for b.bars.bell.Wait(b.life, time.Hour) {
 		b.bars.mu.Lock()
 		now := b.now()
 		maps.DeleteFunc(b.bars.copies, func(_ string, r bar) bool { return b.bars.due == nil && r.refusal(now) == nil })
@@ -138,7 +139,7 @@ func (b *Broker) keepBars() {
 				err = errors.Join(err, listing, b.compareBars(agents))
 			}
 		}
-		if err != nil && pause(b.life, time.Second, nil) {
+		if err != nil && wait.For(b.life, time.Second) {
 			b.bars.review(nil)
 		}
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/leasegate/leasegate/internal/audit"
 	"github.com/leasegate/leasegate/internal/config"
 	"github.com/leasegate/leasegate/internal/seal"
+	"github.com/leasegate/leasegate/internal/wait"
 	"github.com/leasegate/leasegate/lease"
 )
 
@@ -75,9 +76,9 @@ func New(o Options) *Broker {
 	b.bindings = newRecordCache(b, func(l *binding) int { return len(l.Agent) })
 	b.logins = newRecordCache(b, func(l *Login) int { return len(l.Data) })
 	b.tokens = newTokens(b)
-	b.bars.wake = make(chan struct{}, 1)
+	b.bars.bell = wait.NewBell()
 	b.fleet.id, b.fleet.since = strings.ToLower(rand.Text()[:12]), time.Now()
-	b.fleet.wake = make(chan struct{}, 1)
+	b.fleet.bell = wait.NewBell()
 
 	o.Store.Watch(b.changed)
 	b.bars.review(nil)
@@ -94,7 +95,7 @@ func (b *Broker) Config() *config.Config { return b.config.Load() }
 // are refused from now on, but not revoked.
 func (b *Broker) Configure(cfg *config.Config) {
 	b.config.Store(cfg)
-	nudge(b.fleet.wake)
+	b.fleet.bell.Ring()
 }
 
 // Ready says why this replica cannot serve, or nil.
@@ -127,7 +128,7 @@ func (b *Broker) changed(names []string) {
 		b.logins.clear()
 		b.tokens.cache.clear()
 		b.bars.review(nil)
-		nudge(b.fleet.wake)
+		b.fleet.bell.Ring()
 	}
 	for _, name := range names {
 		switch kind, rest, _ := strings.Cut(name, ":"); kind {
@@ -157,26 +158,6 @@ func (b *Broker) now() time.Time { return b.store.Now().UTC().Truncate(time.Mill
 func (b *Broker) record(r *audit.Record) {
 	if err := b.write(r); err != nil {
 		b.log.Debug("an event is missing from the audit log", "event", r.Event, "error", err)
-	}
-}
-
-// pause waits, and reports false if ctx ended first.
-func pause(ctx context.Context, d time.Duration, wake <-chan struct{}) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-ctx.Done():
-		return false
-	case <-timer.C:
-	case <-wake:
-	}
-	return true
-}
-
-func nudge(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/leasegate/leasegate/internal/build"
 	"github.com/leasegate/leasegate/internal/seal"
+	"github.com/leasegate/leasegate/internal/wait"
 	"github.com/leasegate/leasegate/lease"
 )
 
@@ -46,7 +47,7 @@ type fleetKey [sha256.Size]byte
 type membership struct {
 	id    string
 	since time.Time
-	wake  chan struct{}
+	bell  wait.Bell
 
 	key       atomic.Pointer[fleetKey]
 	resealing sync.Mutex
@@ -140,14 +141,14 @@ func (b *Broker) Replicas(ctx context.Context) ([]Replica, error) {
 // finishes a key rotation when the time has come.
 func (b *Broker) keepMembership() {
 	name := kindReplica + ":" + b.fleet.id
-	for wait := time.Duration(0); pause(b.life, wait, b.fleet.wake); {
-		wait = time.Second
+	for next := time.Duration(0); b.fleet.bell.Wait(b.life, next); {
+		next = time.Second
 		until := b.now().Add(presenceLife)
 		if _, err := b.checkKey(b.life); err != nil || put(b.life, b, name, b.Replica(), until) != nil ||
 			b.store.Enroll(b.life, lease.Roll{Name: replicaRoll}, name, until) != nil {
 			continue
 		}
-		wait = presenceInterval
+		next = presenceInterval
 		if b.keyring.Rotating() && b.fleet.resealing.TryLock() {
 			b.workers.Go(func() {
 				defer b.fleet.resealing.Unlock()

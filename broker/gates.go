@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/leasegate/leasegate/internal/wait"
 	"github.com/leasegate/leasegate/lease"
 )
 
@@ -45,7 +46,7 @@ func (ts *tokens) takePlace(ctx context.Context, roll lease.Roll, member string)
 		if _, full := errors.AsType[*lease.FullError](err); !full {
 			return nil, err
 		}
-		if !pause(ctx, 5*time.Millisecond+rand.N(20*time.Millisecond), nil) {
+		if !wait.For(ctx, 5*time.Millisecond+rand.N(20*time.Millisecond)) {
 			return nil, ctx.Err()
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/leasegate/leasegate/exchangers"
+	"github.com/leasegate/leasegate/internal/wait"
 	"github.com/leasegate/leasegate/lease"
 )
 
@@ -43,7 +44,7 @@ type mint struct {
 // run returns a valid record. With ahead set, one that is due for refresh will not do.
 func (m *mint) run(ctx context.Context, ahead bool) (*tokenRecord, error) {
 	minter := newGeneration()
-	for wait := 5 * time.Millisecond; ; wait = min(2*wait, 100*time.Millisecond) {
+	for poll := 5 * time.Millisecond; ; poll = min(2*poll, 100*time.Millisecond) {
 		var now time.Time
 		good := func(r *tokenRecord) bool { return r.valid(now) && (!ahead || now.Before(r.RefreshAt)) }
 		r, err := update(ctx, m.b, m.name, func(r *tokenRecord) (write, error) {
@@ -65,7 +66,7 @@ func (m *mint) run(ctx context.Context, ahead bool) (*tokenRecord, error) {
 				return r, err
 			}
 		}
-		if !pause(ctx, wait, nil) {
+		if !wait.For(ctx, poll) {
 			return nil, ctx.Err()
 		}
 	}
@@ -181,7 +182,7 @@ func every(ctx context.Context, interval time.Duration, work func(context.Contex
 	waiting, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	running.Go(func() {
-		for pause(waiting, interval, nil) {
+		for wait.For(waiting, interval) {
 			work(ctx)
 		}
 	})

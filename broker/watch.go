@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/leasegate/leasegate/internal/wait"
 	"github.com/leasegate/leasegate/lease"
 )
 
@@ -100,7 +101,7 @@ func (b *Broker) AbortAll() {
 
 // watchPasses aborts the calls whose lease has ended, or cannot be shown to be live.
 func (b *Broker) watchPasses() {
-	for pause(b.life, watchInterval, nil) {
+	for wait.For(b.life, watchInterval) {
 		var checks errgroup.Group
 		checks.SetLimit(storeCalls)
 		deadline := time.Now().Add(watchPatience)

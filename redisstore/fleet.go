@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/leasegate/leasegate/internal/wait"
 )
 
 const (
@@ -100,7 +102,7 @@ func (s *Store) Ready() error {
 func (s *Store) follow(ctx context.Context) {
 	for owing := false; ctx.Err() == nil; owing = s.sync(ctx) {
 		if s.Ready() != nil || !owing && s.listen(ctx) != nil {
-			pause(ctx, reconnectEvery)
+			wait.For(ctx, reconnectEvery)
 		}
 	}
 }

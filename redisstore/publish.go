@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/fxamacker/cbor/v2"
+
+	"github.com/leasegate/leasegate/internal/wait"
 )
 
 const (
@@ -95,7 +97,7 @@ func (s *Store) awaitHearing(ctx context.Context, e *era, entry int64) error {
 		if last || err == nil || errors.Is(err, errStale) {
 			return err
 		}
-		if polls >= eagerPolls && !pause(ctx, min(time.Duration(polls-eagerPolls+1)*time.Millisecond/2, longestPoll)) {
+		if polls >= eagerPolls && !wait.For(ctx, min(time.Duration(polls-eagerPolls+1)*time.Millisecond/2, longestPoll)) {
 			return ctx.Err()
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/leasegate/leasegate/internal/wait"
 )
 
 const (
@@ -89,7 +91,7 @@ func (s servers) deliver(ctx context.Context, steps []*step, carry func(map[*red
 			}
 			s.relocate(ctx)
 		}
-		if displaced && !pause(ctx, retryPause) {
+		if displaced && !wait.For(ctx, retryPause) {
 			return
 		}
 		steps = again
@@ -133,13 +135,3 @@ func send(ctx context.Context, pipe redis.Pipeliner, steps []*step) {
 }
 
 var errNoAnswer = errors.New("no answer")
-
-// pause reports whether ctx outlasted it.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
-	}
-}

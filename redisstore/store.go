@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/leasegate/leasegate/internal/wait"
 	"github.com/leasegate/leasegate/lease"
 )
 
@@ -47,8 +48,8 @@ func Open(o Options) (*Store, error) {
 	s.stop = stop
 	s.sync(ctx)
 	s.workers.Go(func() { s.follow(ctx) })
-	s.workers.Go(func() { every(ctx, patrolEvery, s.history.patrol) })
-	s.workers.Go(func() { every(ctx, renewEvery, s.renewSlots) })
+	s.workers.Go(func() { wait.Every(ctx, patrolEvery, s.history.patrol) })
+	s.workers.Go(func() { wait.Every(ctx, renewEvery, s.renewSlots) })
 	return s, nil
 }
 
@@ -61,12 +62,6 @@ func (s *Store) shutDown() error {
 	err := errors.Join(s.servers.client.Close(), s.history.servers.client.Close())
 	s.workers.Wait()
 	return err
-}
-
-func every(ctx context.Context, interval time.Duration, do func(context.Context)) {
-	for pause(ctx, interval) {
-		do(ctx)
-	}
 }
 
 // run takes steps in pipelines that it shares with other callers, and returns the

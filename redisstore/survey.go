@@ -7,6 +7,8 @@ import (
 	"strconv"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/leasegate/leasegate/internal/wait"
 )
 
 // origin identifies a server process and the history that it is writing.
@@ -54,7 +56,7 @@ func (s servers) survey(ctx context.Context, limit int) ([]holder, error) {
 			return holders, nil
 		}
 		s.relocate(ctx)
-		if !turnedAway(err) || !pause(ctx, retryPause) {
+		if !turnedAway(err) || !wait.For(ctx, retryPause) {
 			return nil, err
 		}
 	}

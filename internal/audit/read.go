@@ -14,6 +14,8 @@ import (
 	"os"
 	"slices"
 	"time"
+
+	"github.com/leasegate/leasegate/internal/wait"
 )
 
 const followInterval = 200 * time.Millisecond
@@ -38,10 +40,8 @@ func Tail(paths []string, filter Filter, n int) iter.Seq2[Record, error] {
 func Follow(ctx context.Context, paths []string, filter Filter, n int) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
 		for x := (&index{paths: paths}); tail(x, &filter, n, yield); n = All {
-			select {
-			case <-ctx.Done():
+			if !wait.For(ctx, followInterval) {
 				return
-			case <-time.After(followInterval):
 			}
 		}
 	}

@@ -46,23 +46,10 @@ func (e expiry) before(other expiry) bool {
 	return cmp.Or(cmp.Compare(e.leaves, other.leaves), cmp.Compare(e.id, other.id)) < 0
 }
 
-// sweepUntil frees what has expired. Steps never rely on it: each checks the time.
-func (s *Store) sweepUntil(stop <-chan struct{}) {
-	ticker := time.NewTicker(sweepEvery)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-			s.sweep()
-		case <-stop:
-			return
-		}
-	}
-}
-
-func (s *Store) sweep() {
+// sweep frees what has expired. Steps never rely on it: each checks the time.
+func (s *Store) sweep(ctx context.Context) {
 	for more := true; more; {
-		err := s.writeRegardless(context.Background(), func(now instant) error {
+		err := s.writeRegardless(ctx, func(now instant) error {
 			if more = s.dropExpired(now); !more {
 				for name := range s.rolls {
 					s.prune(name, now)

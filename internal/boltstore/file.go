@@ -17,6 +17,8 @@ import (
 	"github.com/fxamacker/cbor/v2"
 	"go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
+
+	"github.com/leasegate/leasegate/internal/wait"
 )
 
 const (
@@ -62,7 +64,7 @@ func newBatch() *batch { return &batch{rows: map[rowID][]byte{}, done: make(chan
 type file struct {
 	db     *bbolt.DB
 	epoch  uint64
-	wake   chan struct{}
+	bell   wait.Bell
 	failed atomic.Pointer[error]
 
 	mu         *sync.Mutex // the store's, which guards what follows
@@ -84,7 +86,7 @@ func openFile(path string, mu *sync.Mutex, found func(rowID, *row)) (*file, erro
 	} else if err != nil {
 		return nil, err
 	}
-	f := &file{db: db, mu: mu, wake: make(chan struct{}, 1), next: newBatch(), committing: newBatch()}
+	f := &file{db: db, mu: mu, bell: wait.NewBell(), next: newBatch(), committing: newBatch()}
 	if err := errors.Join(os.Chmod(path, 0o600), f.load(found)); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
@@ -179,10 +181,7 @@ func (f *file) delete(id rowID) { f.next.rows[id] = nil }
 
 // flush returns a batch that is done once every row so far is on disk.
 func (f *file) flush() *batch {
-	select {
-	case f.wake <- struct{}{}:
-	default:
-	}
+	f.bell.Ring()
 	return f.next
 }
 
@@ -196,7 +195,7 @@ func (f *file) failure() error {
 func (f *file) commitUntil(stop <-chan struct{}) {
 	for {
 		select {
-		case <-f.wake:
+		case <-f.bell:
 			runtime.Gosched() // steps that are ready to run join this commit
 			f.commit()
 		case <-stop:

@@ -19,6 +19,7 @@ import (
 
 	"github.com/tidwall/btree"
 
+	"github.com/leasegate/leasegate/internal/wait"
 	"github.com/leasegate/leasegate/lease"
 )
 
@@ -63,7 +64,7 @@ func Open(path string) (*Store, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop = stop
 	s.workers.Go(func() { s.file.commitUntil(ctx.Done()) })
-	s.workers.Go(func() { s.sweepUntil(ctx.Done()) })
+	s.workers.Go(func() { wait.Every(ctx, sweepEvery, s.sweep) })
 	return s, nil
 }
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/leasegate/leasegate/crp"
+	"github.com/leasegate/leasegate/internal/wait"
 )
 
 // Keep prints lines to paste, and has sample agents call until ctx ends.
@@ -41,7 +42,7 @@ Press Ctrl-C to stop.
 	for _, name := range []string{"agent-billing", "agent-research", "agent-support", "agent-triage"} {
 		agents.Go(func() {
 			_, _ = d.client.PutAgent(ctx, name, crp.Registration{Attributes: map[string]string{"team": name[len("agent-"):]}})
-			for rest(ctx, time.Second) {
+			for wait.For(ctx, time.Second) {
 				d.work(ctx, name)
 			}
 		})
@@ -77,7 +78,7 @@ func (d *Demo) work(ctx context.Context, agent string) {
 		params.Scopes, params.Context = []string{"contacts:write"}, json.RawMessage(`{"purpose":"merge duplicate contacts"}`)
 		take(params)
 	}
-	for n := 200 + rand.N(200); n > 0 && rest(ctx, rand.N(400*time.Millisecond)); n-- {
+	for n := 200 + rand.N(200); n > 0 && wait.For(ctx, rand.N(400*time.Millisecond)); n-- {
 		method := http.MethodGet
 		if rand.N(20) == 0 {
 			method = http.MethodPut
@@ -86,14 +87,5 @@ func (d *Demo) work(ctx context.Context, agent string) {
 	}
 	for _, handle := range handles {
 		_ = d.client.Release(ctx, handle.Lease.ID)
-	}
-}
-
-func rest(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }
