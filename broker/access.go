@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net"
 	"net/http"
 	"strings"
 
 	"github.com/leasegate/leasegate/crp"
 	"github.com/leasegate/leasegate/internal/audit"
 	"github.com/leasegate/leasegate/internal/config"
+	"github.com/leasegate/leasegate/internal/weburl"
 	"github.com/leasegate/leasegate/lease"
 )
 
@@ -86,8 +86,7 @@ func (a *access) checkWayIn(call *Call) error {
 		return nil
 	}
 	upstream := a.service.URL
-	port := cmp.Or(upstream.Port(), map[string]string{"http": "80", "https": "443"}[upstream.Scheme])
-	if !strings.EqualFold(call.Host, net.JoinHostPort(upstream.Hostname(), port)) || call.Scheme != upstream.Scheme && call.Method != http.MethodConnect {
+	if !strings.EqualFold(call.Host, weburl.Address(upstream)) || call.Scheme != upstream.Scheme && call.Method != http.MethodConnect {
 		return errOtherHost
 	}
 	return nil

@@ -15,6 +15,7 @@ import (
 	"github.com/leasegate/leasegate/broker"
 	"github.com/leasegate/leasegate/crp"
 	"github.com/leasegate/leasegate/internal/config"
+	"github.com/leasegate/leasegate/internal/weburl"
 	"github.com/leasegate/leasegate/lease"
 	"github.com/leasegate/leasegate/proxy/internal/authority"
 )
@@ -29,8 +30,6 @@ var (
 	notForProxy   = refusal(http.StatusBadRequest, "not_a_proxy_request", "this is a forward proxy: send CONNECT host:port, or a request with an absolute URL")
 	leaseRequired = refusal(http.StatusProxyAuthRequired, "lease_required", "give the lease's ID as the proxy password")
 	tooManyLeases = refusal(http.StatusBadRequest, "too_many_leases", fmt.Sprintf("a proxy password holds at most %d leases", crp.MaxProxyLeases))
-
-	defaultPorts = map[string]string{"http": "80", "https": "443"}
 )
 
 // Forward is the proxy for tools that honour HTTPS_PROXY. It opens no connection
@@ -99,7 +98,7 @@ func (f *Forward) ServeCA(w http.ResponseWriter, _ *http.Request) {
 func (f *Forward) serveOuter(w http.ResponseWriter, r *http.Request) {
 	isTunnel := r.Method == http.MethodConnect
 	leases, refusal := leasesOf(r)
-	if r.URL.Host == "" || isTunnel && r.URL.Port() == "" || !isTunnel && defaultPorts[r.URL.Scheme] == "" {
+	if r.URL.Host == "" || isTunnel && r.URL.Port() == "" || !isTunnel && weburl.DefaultPort(r.URL.Scheme) == "" {
 		refusal = notForProxy
 	}
 	switch {
@@ -121,7 +120,7 @@ func (f *Forward) serveInner(w http.ResponseWriter, r *http.Request) {
 func (f *Forward) send(w http.ResponseWriter, r *http.Request, leases []lease.ID, scheme string) {
 	to := target{via: broker.ViaForward, scheme: scheme, host: r.Host, path: wirePath(r.URL)}
 	if origin := (url.URL{Host: r.Host}); origin.Port() == "" {
-		to.host = net.JoinHostPort(origin.Hostname(), defaultPorts[scheme])
+		to.host = net.JoinHostPort(origin.Hostname(), weburl.DefaultPort(scheme))
 	}
 	to.lease = f.handler.broker.Choose(r.Context(), leases, broker.Call{Via: to.via, Scheme: scheme, Host: to.host, Method: r.Method, Path: to.path})[0]
 	f.handler.forward(w, r, to)

@@ -1,10 +1,12 @@
-// Package weburl checks the URLs that a configuration names. Its errors never
-// quote a URL, which may hold a password.
+// Package weburl checks the URLs that a configuration names, and says where they
+// lead. Its errors never quote a URL, which may hold a password.
 package weburl
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
 	"net/url"
 	"slices"
@@ -48,4 +50,20 @@ func ParseHTTP(text string, allowPlaintext bool) (*url.URL, error) {
 func IsLoopback(host string) bool {
 	addr, err := netip.ParseAddr(host)
 	return strings.EqualFold(host, "localhost") || err == nil && addr.IsLoopback()
+}
+
+// DefaultPort returns the port of an http or https URL that names none, and "" for any other scheme.
+func DefaultPort(scheme string) string {
+	switch scheme {
+	case "http":
+		return "80"
+	case "https":
+		return "443"
+	}
+	return ""
+}
+
+// Address returns the host:port that an http or https URL is served at.
+func Address(u *url.URL) string {
+	return net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), DefaultPort(u.Scheme)))
 }

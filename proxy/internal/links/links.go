@@ -11,7 +11,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/leasegate/leasegate/proxy/internal/upstream"
+	"github.com/leasegate/leasegate/internal/weburl"
 )
 
 // Rewriter rewrites the links in the reply to one request.
@@ -25,7 +25,7 @@ type Rewriter struct {
 
 // origins returns the ways to write the upstream's origin.
 func (r Rewriter) origins() []string {
-	origin, port := r.Upstream.Scheme+"://"+r.Upstream.Host, ":"+upstream.DefaultPort(r.Upstream.Scheme)
+	origin, port := r.Upstream.Scheme+"://"+r.Upstream.Host, ":"+weburl.DefaultPort(r.Upstream.Scheme)
 	if r.Upstream.Port() == "" {
 		return []string{origin, origin + port}
 	}

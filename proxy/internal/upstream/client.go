@@ -7,7 +7,6 @@
 package upstream
 
 import (
-	"cmp"
 	"crypto/tls"
 	"errors"
 	"net"
@@ -15,6 +14,8 @@ import (
 	"net/url"
 	"sync/atomic"
 	"time"
+
+	"github.com/leasegate/leasegate/internal/weburl"
 )
 
 const (
@@ -69,7 +70,7 @@ type Client struct {
 func New(options Options) *Client {
 	c := &Client{
 		options: options,
-		address: net.JoinHostPort(options.URL.Hostname(), cmp.Or(options.URL.Port(), DefaultPort(options.URL.Scheme))),
+		address: weburl.Address(options.URL),
 		dialer:  net.Dialer{Timeout: options.ConnectTimeout},
 	}
 	c.general, c.http2 = c.newTransport(), c.newTransport()
@@ -77,14 +78,6 @@ func New(options Options) *Client {
 	c.tapConnections(c.general)
 	c.http2.Protocols.SetUnencryptedHTTP2(true)
 	return c
-}
-
-// DefaultPort returns the port of a URL of that scheme which names none.
-func DefaultPort(scheme string) string {
-	if scheme == "https" {
-		return "443"
-	}
-	return "80"
 }
 
 // Do sends a request and returns its final reply, whose body the caller must
