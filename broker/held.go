@@ -3,7 +3,6 @@ package broker
 import (
 	"context"
 	"encoding/hex"
-	"errors"
 	"sync/atomic"
 	"time"
 
@@ -32,14 +31,11 @@ func (b *Broker) fetchLease(ctx context.Context, key lease.Key) (*held, error) {
 	if _, err := b.fleetKey(ctx); err != nil {
 		return nil, err
 	}
-	stored, err := b.store.Lease(ctx, key)
-	if errors.Is(err, lease.ErrGone) {
-		return nil, nil
-	}
-	if err != nil {
+	stored, err := b.store.Leases(ctx, []lease.Key{key})
+	if err != nil || len(stored) == 0 {
 		return nil, err
 	}
-	return b.openLease(stored), nil
+	return b.openLease(stored[0]), nil
 }
 
 // openLease returns nil for a record that does not open.

@@ -60,9 +60,7 @@ type Leases interface {
 	// rolls. It fails with ErrGone if the parent is missing or revoked, and with a
 	// *FullError if a roll is at its cap; either way it leaves nothing behind.
 	CreateLease(ctx context.Context, e Entry) error
-	// Lease returns a lease, revoked or not, or ErrGone if it is missing.
-	Lease(ctx context.Context, key Key) (Stored, error)
-	// Leases returns those of the leases that are there, in the order given.
+	// Leases returns those of the leases that are there, revoked or not, in the order given.
 	Leases(ctx context.Context, keys []Key) ([]Stored, error)
 	// ReplaceLease rewrites a lease that still holds old (ErrConflict) and is not
 	// revoked (ErrGone). Its meter keeps its counts, and its places in its parent

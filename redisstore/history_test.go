@@ -15,8 +15,8 @@ var logged = []string{"--appendonly", "yes", "--appendfsync", "always"}
 func epochAfterRead(t *testing.T, s *Store, key lease.Key) uint64 {
 	t.Helper()
 	testenv.Eventually(t, "a read succeeds", func() bool {
-		_, err := s.Lease(t.Context(), key)
-		return err == nil || errors.Is(err, lease.ErrGone)
+		_, err := s.Leases(t.Context(), []lease.Key{key})
+		return err == nil
 	})
 	return s.Epoch()
 }
@@ -180,7 +180,7 @@ func TestSentinelFailoverKeepsTheEpoch(t *testing.T) {
 	group.Failover()
 	wantKept(t, s, key, epoch)
 	wantKept(t, start(t, o), key, epoch)
-	if stored, err := s.Lease(t.Context(), revoked); !stored.Revoked {
+	if stored, err := s.Leases(t.Context(), []lease.Key{revoked}); len(stored) == 0 || !stored[0].Revoked {
 		t.Errorf("the revocation did not outlast the failover: %v", err)
 	}
 }
@@ -287,7 +287,7 @@ func TestCluster(t *testing.T) {
 	if tree, err := s.RevokeTree(t.Context(), key); err == nil || errors.Is(err, lease.ErrGone) || tree != nil {
 		t.Fatalf("in mid-migration, revoked %d leases with %v", len(tree), err)
 	}
-	if _, err := s.Lease(t.Context(), key); err != nil {
+	if found, err := s.Leases(t.Context(), []lease.Key{key}); len(found) == 0 {
 		t.Errorf("a lease that has moved was not followed: %v", err)
 	}
 	migration.Finish()

@@ -59,18 +59,6 @@ func (s *Store) CreateLease(ctx context.Context, e lease.Entry) error {
 	return err
 }
 
-// Lease implements [lease.Leases].
-func (s *Store) Lease(ctx context.Context, key lease.Key) (lease.Stored, error) {
-	found, err := s.Leases(ctx, []lease.Key{key})
-	if err != nil {
-		return lease.Stored{}, err
-	}
-	if len(found) == 0 {
-		return lease.Stored{}, lease.ErrGone
-	}
-	return found[0], nil
-}
-
 // Leases implements [lease.Leases].
 func (s *Store) Leases(ctx context.Context, keys []lease.Key) (found []lease.Stored, err error) {
 	for keys := range slices.Chunk(keys, chunkSize) {

@@ -30,7 +30,7 @@ func TestAnOutageDeniesAndThenPasses(t *testing.T) {
 	key, epoch := create(t, s, root), s.Epoch()
 
 	server.Pause()
-	if _, err := s.Lease(t.Context(), key); err == nil || errors.Is(err, lease.ErrGone) {
+	if _, err := s.Leases(t.Context(), []lease.Key{key}); err == nil || errors.Is(err, lease.ErrGone) {
 		t.Errorf("a paused Redis gave %v", err)
 	}
 	testenv.Eventually(t, "the store knows", func() bool { return s.Ready() != nil && !s.Fresh() })
@@ -49,7 +49,7 @@ func TestAReadEndsAtItsDeadline(t *testing.T) {
 	testenv.Eventually(t, "the caller's deadline ends a read, and not the store's patience", func() bool {
 		ctx, cancel := context.WithTimeout(t.Context(), patience/2)
 		defer cancel()
-		_, err := s.Lease(ctx, key)
+		_, err := s.Leases(ctx, []lease.Key{key})
 		return err != nil && err.Error() == context.DeadlineExceeded.Error()
 	})
 }

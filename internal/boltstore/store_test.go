@@ -131,8 +131,8 @@ func TestExpiredStateLeavesByItself(t *testing.T) {
 		must(t, err)
 
 		time.Sleep(lease.Grace)
-		if _, err := s.Lease(ctx, child.Key); !errors.Is(err, lease.ErrGone) {
-			t.Errorf("a revoked lease after the grace: %v", err)
+		if found, err := s.Leases(ctx, []lease.Key{child.Key}); len(found) > 0 || err != nil {
+			t.Errorf("a revoked lease after the grace: %v, %v", found, err)
 		}
 		time.Sleep(time.Minute + sweepEvery)
 		synctest.Wait()
@@ -196,7 +196,7 @@ func TestAFullDiskRefusesGrantsButNotRevocations(t *testing.T) {
 		limitSize(0)
 		time.Sleep(2 * sweepEvery)
 		must(t, s.Ready())
-		if stored, _ := crash(t, s).Lease(ctx, e.Key); !stored.Revoked {
+		if stored, _ := crash(t, s).Leases(ctx, []lease.Key{e.Key}); len(stored) == 0 || !stored[0].Revoked {
 			t.Error("the revocation never reached the disk")
 		}
 	})

@@ -68,9 +68,9 @@ var replicaCases = map[string]func(subject){
 	"a closed store refuses, and never says gone": func(s subject) {
 		e := s.create(root)
 		s.is(s.Close(), nil)
-		_, err := s.Lease(s.t.Context(), e.Key)
+		_, err := s.Leases(s.t.Context(), []lease.Key{e.Key})
 		if err == nil || by(lease.ErrGone)(err) || s.Ready() == nil {
-			s.t.Errorf("Lease gave %v, and Ready %v", err, s.Ready())
+			s.t.Errorf("Leases gave %v, and Ready %v", err, s.Ready())
 		}
 	},
 }

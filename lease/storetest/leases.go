@@ -127,8 +127,8 @@ var leaseCases = map[string]func(subject){
 		})
 		equal(s, "children revoked", len(revoked)-2, succeeded-1)
 		for _, child := range children {
-			if stored, err := s.Lease(s.t.Context(), child.Key); !stored.Revoked {
-				s.is(err, lease.ErrGone)
+			if stored := s.find(child.Key); stored != nil && !stored.Revoked {
+				s.t.Error("a child outlived its parent")
 			}
 		}
 	},
@@ -190,8 +190,5 @@ var leaseCases = map[string]func(subject){
 
 func (s subject) awaitGone(key lease.Key) {
 	s.t.Helper()
-	testenv.Eventually(s.t, "the lease leaves", func() bool {
-		_, err := s.Lease(s.t.Context(), key)
-		return errors.Is(err, lease.ErrGone)
-	})
+	testenv.Eventually(s.t, "the lease leaves", func() bool { return s.find(key) == nil })
 }

@@ -113,10 +113,22 @@ func (s subject) create(parent lease.Key, rolls ...lease.Roll) lease.Entry {
 	return e
 }
 
+// find returns a lease, or nil if it is missing.
+func (s subject) find(key lease.Key) *lease.Stored {
+	s.t.Helper()
+	found, err := s.Leases(s.t.Context(), []lease.Key{key})
+	if s.is(err, nil); len(found) == 0 {
+		return nil
+	}
+	return &found[0]
+}
+
 func (s subject) holds(e lease.Entry, revoked bool) {
 	s.t.Helper()
-	got, err := s.Lease(s.t.Context(), e.Key)
-	s.is(err, nil)
+	got := s.find(e.Key)
+	if got == nil {
+		s.t.Fatal("the lease is missing")
+	}
 	if got.Key != e.Key || !bytes.Equal(got.Sealed, e.Sealed) || got.Revoked != revoked {
 		s.t.Fatalf("got %q, revoked %v; want %q, revoked %v", got.Sealed, got.Revoked, e.Sealed, revoked)
 	}
@@ -124,8 +136,9 @@ func (s subject) holds(e lease.Entry, revoked bool) {
 
 func (s subject) lacks(key lease.Key) {
 	s.t.Helper()
-	_, err := s.Lease(s.t.Context(), key)
-	s.is(err, lease.ErrGone)
+	if s.find(key) != nil {
+		s.t.Fatal("the lease is there")
+	}
 }
 
 // awaitPast returns once the store's clock is well past a time.
