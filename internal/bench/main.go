@@ -27,13 +27,13 @@ var (
 
 var suites = map[string]func(*lab){
 	"proxy": proxySuite, "tls": tlsSuite, "start": startSuite, "streams": streamSuite, "postgres": postgresSuite,
-	"mints": mintSuite, "revoke": revokeSuite, "scale": scaleSuite, "agents": agentSuite, "soak": soakSuite,
+	"mints": mintSuite, "revoke": revokeSuite, "scale": scaleSuite, "agents": agentSuite, "wide": wideSuite, "soak": soakSuite,
 }
 
 func main() {
 	log.SetFlags(0)
 	flag.Usage = func() {
-		log.Print("usage: go run ./internal/bench [flags] [proxy|tls|start|streams|postgres|mints|revoke|scale|agents|soak]...")
+		log.Print("usage: go run ./internal/bench [flags] [proxy|tls|start|streams|postgres|mints|revoke|scale|agents|wide|soak]...")
 		flag.PrintDefaults()
 	}
 	flag.Parse()

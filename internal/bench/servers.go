@@ -113,6 +113,8 @@ type setup struct {
 	secure             bool
 	// more is added to the configuration, right after the one service.
 	more string
+	// consumers and grants are added to those lists, each after a comma.
+	consumers, grants string
 }
 
 type gateway struct {
@@ -135,8 +137,8 @@ func (l *lab) gateway(s setup) *gateway {
 	}
 	dir := "gateway-" + portOf(addr)
 	settings := l.write(dir+"/leasegate.yaml", fmt.Sprintf(`listen: %s
-consumers: [{name: bench, token: 'file:%s', manages: {agents: ['*']}}]
-grants: [{consumer: bench, services: ['*'], identities: ['agent-*']}]
+consumers: [{name: bench, token: 'file:%s', manages: {agents: ['*']}}%s]
+grants: [{consumer: bench, services: ['*'], identities: ['agent-*']}%s]
 services:
   - name: api
     upstream: %s
@@ -144,7 +146,7 @@ services:
     scopes: {read: {routes: ['GET /users/*', 'GET /search', 'GET /items/**']}}
     credential: {type: client_credentials, token_url: '%s', client_id: '${identity}', client_secret: 'file:%s'}
 %s
-`, addr, l.write("token", token), s.upstream, l.certificate(), s.provider, l.write("secret", "a-client-secret"), s.more))
+`, addr, l.write("token", token), s.consumers, s.grants, s.upstream, l.certificate(), s.provider, l.write("secret", "a-client-secret"), s.more))
 
 	g := &gateway{client: &crp.Client{URL: url + addr, Token: crp.StaticToken(token), HTTP: l.httpClient()}}
 	g.process = l.start(measured, addr, *binary, "serve", "--config", settings)
