@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/leasegate/leasegate/broker/internal/tokens"
 	"github.com/leasegate/leasegate/crp"
 	"github.com/leasegate/leasegate/internal/audit"
 	"github.com/leasegate/leasegate/internal/config"
@@ -29,13 +30,13 @@ type access struct {
 	// routes holds lists that must each allow a request: the scopes', and every ancestor's own.
 	routes []lease.Routes
 	meters []lease.Meter
-	source *source
+	source *tokens.Source
 }
 
 // accessOf returns the access of a chain that the configuration allows.
 func (b *Broker) accessOf(ctx context.Context, cfg *config.Config, c chain) (*access, error) {
 	l := c[0]
-	if a := l.access.Load(); a != nil && a.config == cfg && a.agent == l.agent && a.root == c.root() && a.source.bound.Current() {
+	if a := l.access.Load(); a != nil && a.config == cfg && a.agent == l.agent && a.root == c.root() && a.source.Current() {
 		return a, nil
 	}
 	withUser := *l.Lease
@@ -144,19 +145,4 @@ func maxValue(l *lease.Lease) *float64 {
 		return nil
 	}
 	return l.Caller.Mandate.MaxValue
-}
-
-// stillDraws fails with a *Refusal unless a lease is live and still takes its credential from s.
-func (b *Broker) stillDraws(key *lease.Key, s *source) error {
-	if key == nil {
-		return errUnknown
-	}
-	p := Pass{broker: b}
-	if err := p.review(b.life, *key); err != nil {
-		return err
-	}
-	if p.access.source.name != s.name {
-		return errRevoked
-	}
-	return nil
 }

@@ -139,7 +139,7 @@ func (p *Pass) review(ctx context.Context, key lease.Key) error {
 
 // draw gets the pass its credential, and ends a lease that can never have one again.
 func (p *Pass) draw(ctx context.Context) (waited bool, err error) {
-	drawn, waited, err := p.broker.tokens.credential(ctx, p.access.source, p.access.key)
+	drawn, waited, err := p.broker.tokens.Credential(ctx, p.access.source, p.access.key)
 	if err == nil {
 		p.injections = drawn
 	} else if failure, ok := errors.AsType[*exchangers.Error](err); ok && failure.Failure == exchangers.SubjectRejected {

@@ -130,7 +130,7 @@ func (r *Registry) List(ctx context.Context, cursor string, limit int) (crp.Agen
 		if r.manages != nil && !r.manages.Agents.Match(id) {
 			continue
 		}
-		s, err := r.b.standings.get(ctx, agentParty(id))
+		s, err := r.b.standings.Get(ctx, agentParty(id))
 		if err != nil {
 			return crp.AgentPage{}, err
 		}

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/leasegate/leasegate/broker/internal/records"
 	"github.com/leasegate/leasegate/crp"
 	"github.com/leasegate/leasegate/internal/audit"
 	"github.com/leasegate/leasegate/internal/policy"
@@ -97,9 +98,9 @@ func (b *Broker) seekApproval(ctx context.Context, l *lease.Lease, ttl time.Dura
 		return nil, err
 	}
 	name := approvalName(asked.ID)
-	a, err := update(ctx, b, name, func(a *Approval) (write, error) {
+	a, err := records.Update(ctx, b.book, name, func(a *Approval) (records.Write, error) {
 		if b.isOpen(a) {
-			return write{skip: true}, nil
+			return records.Write{Skip: true}, nil
 		}
 		*a = *asked
 		a.Epoch = b.store.Epoch()
@@ -107,7 +108,7 @@ func (b *Broker) seekApproval(ctx context.Context, l *lease.Lease, ttl time.Dura
 		if err == nil {
 			err = b.store.Enroll(ctx, lease.Roll{Name: approvalRoll}, name, a.ExpiresAt)
 		}
-		return write{expiresAt: a.ExpiresAt}, capped(err, "the caller has as many approvals pending as it may")
+		return records.Write{ExpiresAt: a.ExpiresAt}, capped(err, "the caller has as many approvals pending as it may")
 	})
 	if err != nil {
 		return nil, err
@@ -158,13 +159,13 @@ func (b *Broker) takeApproval(ctx context.Context, consent *Approval, l *lease.L
 	if consent == nil {
 		return nil
 	}
-	_, err := update(ctx, b, approvalName(consent.ID), func(a *Approval) (write, error) {
+	_, err := records.Update(ctx, b.book, approvalName(consent.ID), func(a *Approval) (records.Write, error) {
 		if a.ID != consent.ID || a.State != Approved {
 			taken := crp.NewError(crp.RequireApproval, "the approval has been spent on another lease; send the request again for a new one")
 			taken.Data.ApprovalID, taken.Data.ApprovalURL, taken.Data.RetryAfter = consent.ID, consent.URL, approvalPoll
-			return write{}, taken
+			return records.Write{}, taken
 		}
-		return write{remove: true, durable: true}, nil
+		return records.Write{Remove: true, Durable: true}, nil
 	})
 	if err != nil {
 		return err
@@ -181,19 +182,19 @@ func (b *Broker) takeApproval(ctx context.Context, consent *Approval, l *lease.L
 // returnApproval gives back an approval that was taken for a lease that nobody got.
 func (b *Broker) returnApproval(ctx context.Context, consent *Approval) {
 	if consent != nil {
-		_ = put(context.WithoutCancel(ctx), b, approvalName(consent.ID), *consent, consent.ExpiresAt) // or the caller asks anew
+		_ = records.Put(context.WithoutCancel(ctx), b.book, approvalName(consent.ID), *consent, consent.ExpiresAt) // or the caller asks anew
 	}
 }
 
 // Approvals returns the requests that wait for an operator, oldest first.
 func (b *Broker) Approvals(ctx context.Context) ([]Approval, error) {
-	all, err := readAll[Approval](ctx, b, approvalRoll)
+	all, err := records.ReadAll[Approval](ctx, b.book, approvalRoll)
 	return slices.DeleteFunc(all, func(a Approval) bool { return a.State != Pending || !b.isOpen(&a) }), err
 }
 
 // Approval returns one approval that has neither expired nor been spent.
 func (b *Broker) Approval(ctx context.Context, id string) (*Approval, error) {
-	a, err := read[Approval](ctx, b, approvalName(id))
+	a, err := records.Read[Approval](ctx, b.book, approvalName(id))
 	if err == nil && (a == nil || a.ID != id || !b.isOpen(a)) {
 		return nil, notFound("approval")
 	}
@@ -213,12 +214,12 @@ func (b *Broker) Decide(ctx context.Context, operator, id string, verdict Approv
 		return nil, errAudit
 	}
 	name := approvalName(id)
-	a, err = update(ctx, b, name, func(a *Approval) (write, error) {
+	a, err = records.Update(ctx, b.book, name, func(a *Approval) (records.Write, error) {
 		if a.ID != id || a.State != Pending {
-			return write{}, conflict("another operator has just decided")
+			return records.Write{}, conflict("another operator has just decided")
 		}
 		a.State, a.DecidedBy, a.ExpiresAt = verdict, operator, b.now().Add(b.Config().Approvals.TTL)
-		return write{expiresAt: a.ExpiresAt}, nil
+		return records.Write{ExpiresAt: a.ExpiresAt}, nil
 	})
 	if err != nil {
 		return nil, err

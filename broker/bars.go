@@ -17,6 +17,8 @@ const (
 	// barMemory is how long the store remembers that a bar was lifted, so that a
 	// replica that missed it does not take it for lost.
 	barMemory = 24 * time.Hour
+	// maxDueBars is how many agents may wait for a review before all get one.
+	maxDueBars = 5000
 )
 
 // bar is what keeps an agent from getting leases.
@@ -54,7 +56,7 @@ type barCopies struct {
 func (c *barCopies) review(agents []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.due = append(c.due, agents...); agents == nil || len(c.due) > 10*rollPage {
+	if c.due = append(c.due, agents...); agents == nil || len(c.due) > maxDueBars {
 		c.due, c.allDue = nil, true
 	}
 	c.bell.Ring()
@@ -84,7 +86,7 @@ func (c *barCopies) adopt(agent string, r bar, now time.Time) {
 
 // agentStanding returns an agent's standing, with any bar that the store has lost put back.
 func (b *Broker) agentStanding(ctx context.Context, agent string) (*standing, error) {
-	s, err := b.standings.get(ctx, agentParty(agent))
+	s, err := b.standings.Get(ctx, agentParty(agent))
 	if err != nil {
 		return nil, err
 	}
@@ -135,7 +137,7 @@ func (b *Broker) keepBars() {
 
 		err := b.compareBars(agents)
 		if all && err == nil {
-			for agents, listing := range b.pages(b.life, barRoll) {
+			for agents, listing := range b.book.Pages(b.life, barRoll) {
 				err = errors.Join(err, listing, b.compareBars(agents))
 			}
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/leasegate/leasegate/broker/internal/records"
 	"github.com/leasegate/leasegate/lease"
 )
 
@@ -21,7 +22,7 @@ func bindingName(c lease.Caller) string { return kindBinding + ":" + callerName(
 
 // boundAgent returns the live agent that a caller is bound to, if any.
 func (b *Broker) boundAgent(ctx context.Context, caller lease.Caller, now time.Time) (string, *registration, error) {
-	pointer, err := b.bindings.get(ctx, bindingName(caller))
+	pointer, err := b.bindings.Get(ctx, bindingName(caller))
 	if pointer == nil {
 		return "", nil, err
 	}
@@ -43,18 +44,18 @@ func (b *Broker) claim(ctx context.Context, id string, r *registration) (changed
 		return nil, nil
 	}
 	name := bindingName(r.caller())
-	_, err = update(ctx, b, name, func(pointer *binding) (write, error) {
+	_, err = records.Update(ctx, b.book, name, func(pointer *binding) (records.Write, error) {
 		if pointer.Agent != "" && pointer.Agent != id {
 			other, err := b.pointsBack(ctx, pointer, r.caller(), r.UpdatedAt)
 			if err != nil {
-				return write{}, err
+				return records.Write{}, err
 			}
 			if other != nil || r.UpdatedAt.Before(pointer.ClaimedAt.Add(claimLife)) {
-				return write{}, conflict("the subject is bound to another agent")
+				return records.Write{}, conflict("the subject is bound to another agent")
 			}
 		}
 		*pointer = binding{Agent: id, ClaimedAt: r.UpdatedAt}
-		return write{expiresAt: r.ExpiresAt}, nil
+		return records.Write{ExpiresAt: r.ExpiresAt}, nil
 	})
 	return []string{name}, err
 }
@@ -62,7 +63,7 @@ func (b *Broker) claim(ctx context.Context, id string, r *registration) (changed
 // unclaim tidies away the pointer of a registration that has been replaced. One
 // that stays counts for nothing, since nothing points back.
 func (b *Broker) unclaim(ctx context.Context, id string, old *registration) {
-	_, _ = update(ctx, b, bindingName(old.caller()), func(pointer *binding) (write, error) {
-		return write{remove: true, skip: pointer.Agent != id || pointer.ClaimedAt.After(old.UpdatedAt)}, nil
+	_, _ = records.Update(ctx, b.book, bindingName(old.caller()), func(pointer *binding) (records.Write, error) {
+		return records.Write{Remove: true, Skip: pointer.Agent != id || pointer.ClaimedAt.After(old.UpdatedAt)}, nil
 	})
 }

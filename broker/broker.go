@@ -18,6 +18,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/leasegate/leasegate/broker/internal/cache"
+	"github.com/leasegate/leasegate/broker/internal/records"
+	"github.com/leasegate/leasegate/broker/internal/tokens"
 	"github.com/leasegate/leasegate/internal/audit"
 	"github.com/leasegate/leasegate/internal/config"
 	"github.com/leasegate/leasegate/internal/seal"
@@ -45,6 +48,7 @@ type Options struct {
 // Broker is one replica's part of the gateway. It is safe for concurrent use.
 type Broker struct {
 	store    lease.Store
+	book     *records.Book
 	keyring  *seal.Keyring
 	audit    *audit.Log
 	log      *slog.Logger
@@ -52,11 +56,11 @@ type Broker struct {
 	vouch    func(context.Context, lease.Caller) error
 	config   atomic.Pointer[config.Config]
 
-	leases    *cache[lease.Key, held]
-	standings *cache[string, standing]
-	bindings  *cache[string, binding]
-	logins    *cache[string, Login]
-	tokens    *tokens
+	leases    *cache.Cache[lease.Key, held]
+	standings *cache.Cache[string, standing]
+	bindings  *cache.Cache[string, binding]
+	logins    *cache.Cache[string, Login]
+	tokens    *tokens.Cache
 	bars      barCopies
 	passes    passList
 	fleet     membership
@@ -69,13 +73,17 @@ type Broker struct {
 // New starts a broker. It succeeds while the store is down; [Broker.Ready] tells.
 func New(o Options) *Broker {
 	b := &Broker{store: o.Store, keyring: o.Keyring, audit: o.Audit, log: o.Logger, announce: o.Announce, vouch: o.Vouch}
+	b.book = records.New(o.Store, o.Keyring, o.Logger)
 	b.config.Store(o.Config)
 	b.life, b.end = context.WithCancel(context.Background())
-	b.leases = newCache(o.Store, leaseCacheBytes, lease.Grace, b.fetchLease, (*held).size)
+	b.leases = cache.New(o.Store, leaseCacheBytes, lease.Grace, b.fetchLease, (*held).size)
 	b.standings = newRecordCache(b, (*standing).size)
 	b.bindings = newRecordCache(b, func(l *binding) int { return len(l.Agent) })
 	b.logins = newRecordCache(b, func(l *Login) int { return len(l.Data) })
-	b.tokens = newTokens(b)
+	b.tokens = tokens.New(tokens.Options{
+		Store: o.Store, Records: b.book, Audit: o.Audit, Logger: o.Logger, Draws: b.draws,
+		MintsPerProvider: func() int { return b.Config().Caps.MintsPerProvider },
+	})
 	b.bars.bell = wait.NewBell()
 	b.fleet.id, b.fleet.since = strings.ToLower(rand.Text()[:12]), time.Now()
 	b.fleet.bell = wait.NewBell()
@@ -103,7 +111,7 @@ func (b *Broker) Ready(ctx context.Context) error {
 	if err := b.store.Ready(); err != nil {
 		return err
 	}
-	if _, err := b.fleetKey(ctx); err != nil {
+	if err := b.book.Ready(ctx); err != nil {
 		return err
 	}
 	if err := b.audit.Ready(); err != nil {
@@ -115,39 +123,8 @@ func (b *Broker) Ready(ctx context.Context) error {
 // Close stops the broker's own work and waits for it.
 func (b *Broker) Close() {
 	b.end()
-	b.tokens.stop()
+	b.tokens.Close()
 	b.workers.Wait()
-}
-
-// changed hears what replicas publish.
-func (b *Broker) changed(names []string) {
-	if names == nil {
-		b.leases.clear()
-		b.standings.clear()
-		b.bindings.clear()
-		b.logins.clear()
-		b.tokens.cache.clear()
-		b.bars.review(nil)
-		b.fleet.bell.Ring()
-	}
-	for _, name := range names {
-		switch kind, rest, _ := strings.Cut(name, ":"); kind {
-		case kindLease:
-			if key, ok := lease.ParseKey(rest); ok {
-				b.leases.drop(key)
-			}
-		case kindStanding:
-			b.standings.drop(name)
-		case kindBinding:
-			b.bindings.drop(name)
-		case kindLogin:
-			b.logins.drop(name)
-		case kindToken:
-			b.tokens.cache.drop(name)
-		case kindBar:
-			b.bars.review([]string{rest})
-		}
-	}
 }
 
 // now is the fleet's time, as precise as it is stored and shown.

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/leasegate/leasegate/broker/internal/tokens"
 	"github.com/leasegate/leasegate/crp"
 	"github.com/leasegate/leasegate/exchangers"
 	"github.com/leasegate/leasegate/lease"
@@ -92,6 +93,8 @@ func Refuse(err error) *Refusal {
 		return errRevoked
 	case errors.Is(err, lease.ErrUsedUp):
 		return errUsedUp
+	case errors.Is(err, tokens.ErrUnaudited):
+		return errAudit
 	case errors.Is(err, lease.ErrUnconfirmed):
 		return errUnconfirmed
 	}

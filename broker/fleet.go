@@ -2,16 +2,13 @@ package broker
 
 import (
 	"context"
-	"crypto/hmac"
 	"crypto/sha256"
-	"encoding/binary"
-	"errors"
 	"log/slog"
 	"os"
 	"sync"
-	"sync/atomic"
 	"time"
 
+	"github.com/leasegate/leasegate/broker/internal/records"
 	"github.com/leasegate/leasegate/internal/build"
 	"github.com/leasegate/leasegate/internal/seal"
 	"github.com/leasegate/leasegate/internal/wait"
@@ -19,29 +16,21 @@ import (
 )
 
 const (
-	fleetKeyName = kindFleet + ":key"
-	replicaRoll  = "replicas"
-	anchorRoll   = "anchors"
-
-	// storeLayout is the version of the names, rolls and counters in a store. It is
-	// kept with the fleet's key, which a replica reads before it touches anything.
-	storeLayout = 1
+	replicaRoll = "replicas"
+	anchorRoll  = "anchors"
 
 	presenceInterval = 5 * time.Second
 	presenceLife     = 3 * presenceInterval
 	anchorLife       = 30 * 24 * time.Hour
 )
 
-// ErrWrongKey keeps a replica from serving, and from writing what the others could not read.
-var ErrWrongKey = errors.New("this replica's master key is not the one that sealed the store")
-
-// ErrLaterLayout does the same for a store that a later version has rearranged.
-var ErrLaterLayout = errors.New("the store has the layout of a later version of Leasegate")
-
-// fleetKey keys the hashes that name stored things. It is sealed under the master
-// key instead of being derived from it each time, so that names survive a rotation,
-// and a replica that cannot open it knows that its master key is wrong.
-type fleetKey [sha256.Size]byte
+// What keeps a replica from serving, and from writing what the others could not read.
+var (
+	// ErrWrongKey means that its master key is not the one that sealed the store.
+	ErrWrongKey = records.ErrWrongKey
+	// ErrLaterLayout means that a later version has rearranged the store.
+	ErrLaterLayout = records.ErrLaterLayout
+)
 
 // membership is this replica's place in the fleet.
 type membership struct {
@@ -49,66 +38,13 @@ type membership struct {
 	since time.Time
 	bell  wait.Bell
 
-	key       atomic.Pointer[fleetKey]
 	resealing sync.Mutex
-	wrongKey  atomic.Bool
-}
-
-func (b *Broker) fleetKey(ctx context.Context) (*fleetKey, error) {
-	switch key := b.fleet.key.Load(); {
-	case key != nil:
-		return key, nil
-	case b.fleet.wrongKey.Load():
-		return nil, ErrWrongKey
-	}
-	return b.checkKey(ctx)
-}
-
-// checkKey reads the fleet's key, and writes it if the store has none.
-func (b *Broker) checkKey(ctx context.Context) (*fleetKey, error) {
-	for {
-		old, record, err := open[fleetKey](ctx, b, fleetKeyName)
-		switch {
-		case errors.Is(err, seal.ErrUnknownKey), err == nil && record == nil && b.fleet.wrongKey.Load():
-			if b.fleet.key.Store(nil); !b.fleet.wrongKey.Swap(true) {
-				b.log.Error(ErrWrongKey.Error(), "keyId", b.keyring.KeyID(), "hint", "give every replica the same master_key, or list the fleet's under other_keys")
-			}
-			return nil, ErrWrongKey
-		case err != nil:
-			return nil, err
-		case record != nil && record.Layout > storeLayout:
-			b.fleet.key.Store(nil)
-			return nil, ErrLaterLayout
-		case record != nil:
-			b.fleet.wrongKey.Store(false)
-			b.fleet.key.Store(&record.Value)
-			return &record.Value, nil
-		}
-		record = &envelope[fleetKey]{Value: b.keyring.Digest("fleet", nil), Layout: storeLayout}
-		if known := b.fleet.key.Load(); known != nil {
-			record.Value = *known
-		}
-		err = b.store.Swap(ctx, lease.Write{Name: fleetKeyName, Old: old, New: seal.Record(b.keyring, fleetKeyName, record)})
-		if err != nil && !errors.Is(err, lease.ErrConflict) {
-			return nil, err
-		}
-	}
 }
 
 // Digest is a keyed hash of some parts that is the same on every replica, and
 // stays so when the master key is rotated.
-func (b *Broker) Digest(ctx context.Context, parts ...string) (sum [sha256.Size]byte, err error) {
-	key, err := b.fleetKey(ctx)
-	if err != nil {
-		return sum, err
-	}
-	input := make([]byte, 0, 256)
-	for _, part := range parts {
-		input = append(binary.AppendUvarint(input, uint64(len(part))), part...)
-	}
-	mac := hmac.New(sha256.New, key[:])
-	mac.Write(input)
-	return [sha256.Size]byte(mac.Sum(nil)), nil
+func (b *Broker) Digest(ctx context.Context, parts ...string) ([sha256.Size]byte, error) {
+	return b.book.Digest(ctx, parts...)
 }
 
 // Replica is one running gateway of the fleet.
@@ -134,7 +70,7 @@ func (b *Broker) Replica() Replica {
 
 // Replicas returns the replicas that have been heard from lately.
 func (b *Broker) Replicas(ctx context.Context) ([]Replica, error) {
-	return readAll[Replica](ctx, b, replicaRoll)
+	return records.ReadAll[Replica](ctx, b.book, replicaRoll)
 }
 
 // keepMembership checks the master key, tells the fleet of this replica, and
@@ -144,7 +80,7 @@ func (b *Broker) keepMembership() {
 	for next := time.Duration(0); b.fleet.bell.Wait(b.life, next); {
 		next = time.Second
 		until := b.now().Add(presenceLife)
-		if _, err := b.checkKey(b.life); err != nil || put(b.life, b, name, b.Replica(), until) != nil ||
+		if b.book.Recheck(b.life) != nil || records.Put(b.life, b.book, name, b.Replica(), until) != nil ||
 			b.store.Enroll(b.life, lease.Roll{Name: replicaRoll}, name, until) != nil {
 			continue
 		}
@@ -165,7 +101,7 @@ func (b *Broker) keepMembership() {
 // change the log's folder.
 func (b *Broker) Anchor(ctx context.Context, chain string, anchor []byte) error {
 	name, until := kindAnchor+":"+chain, b.now().Add(anchorLife)
-	if err := put(ctx, b, name, anchor, until); err != nil {
+	if err := records.Put(ctx, b.book, name, anchor, until); err != nil {
 		return err
 	}
 	return b.store.Enroll(ctx, lease.Roll{Name: anchorRoll}, name, until)
@@ -173,7 +109,5 @@ func (b *Broker) Anchor(ctx context.Context, chain string, anchor []byte) error 
 
 // Anchors returns what [Broker.Anchor] has kept in a store. It writes nothing.
 func Anchors(ctx context.Context, store lease.Store, keyring *seal.Keyring) ([][]byte, error) {
-	reader := &Broker{store: store, keyring: keyring, log: slog.Default()}
-	reader.fleet.key.Store(new(fleetKey)) // reading needs none
-	return readAll[[]byte](ctx, reader, anchorRoll)
+	return records.ReadAll[[]byte](ctx, records.NewReader(store, keyring, slog.Default()), anchorRoll)
 }

@@ -28,7 +28,7 @@ func (h *held) size() int { return 3*len(h.sealed) + 1200 }
 func leaseName(key lease.Key) string { return kindLease + ":" + key.String() }
 
 func (b *Broker) fetchLease(ctx context.Context, key lease.Key) (*held, error) {
-	if _, err := b.fleetKey(ctx); err != nil {
+	if err := b.book.Ready(ctx); err != nil {
 		return nil, err
 	}
 	stored, err := b.store.Leases(ctx, []lease.Key{key})
@@ -60,7 +60,7 @@ func (b *Broker) openLeases(stored []lease.Stored) []*held {
 
 // find returns a lease whatever its state, or errUnknown.
 func (b *Broker) find(ctx context.Context, key lease.Key) (*held, error) {
-	h, err := b.leases.get(ctx, key)
+	h, err := b.leases.Get(ctx, key)
 	if err == nil && h == nil {
 		return nil, errUnknown
 	}
@@ -121,7 +121,7 @@ func (b *Broker) live(ctx context.Context, c chain, h *held, now time.Time) (cha
 		if c = append(c, link{h, agent}); h.Parent.IsZero() {
 			return c, nil
 		}
-		if h, err = b.leases.get(ctx, h.Parent); err != nil {
+		if h, err = b.leases.Get(ctx, h.Parent); err != nil {
 			return nil, err
 		} else if h == nil {
 			return nil, errRevoked

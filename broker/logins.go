@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/leasegate/leasegate/broker/internal/records"
 	"github.com/leasegate/leasegate/internal/audit"
 	"github.com/leasegate/leasegate/lease"
 )
@@ -44,9 +45,9 @@ func (b *Broker) PutLogin(ctx context.Context, id string, login Login) error {
 	}
 	login.Epoch = b.store.Epoch()
 	replaced := false
-	_, err := update(ctx, b, loginName(id), func(old *Login) (write, error) {
+	_, err := records.Update(ctx, b.book, loginName(id), func(old *Login) (records.Write, error) {
 		replaced, *old = old.Consumer != "", login
-		return write{expiresAt: login.ExpiresAt.Add(lease.Grace)}, nil
+		return records.Write{ExpiresAt: login.ExpiresAt.Add(lease.Grace)}, nil
 	})
 	if err == nil && replaced {
 		err = b.store.Publish(ctx, loginName(id))
@@ -57,7 +58,7 @@ func (b *Broker) PutLogin(ctx context.Context, id string, login Login) error {
 // Login returns a login, or nil if there is none or it has been revoked. One that
 // has just expired is returned too, so that its holder can be told.
 func (b *Broker) Login(ctx context.Context, id string) (*Login, error) {
-	login, err := b.logins.get(ctx, loginName(id))
+	login, err := b.logins.Get(ctx, loginName(id))
 	if login == nil || login.Epoch != b.store.Epoch() {
 		return nil, err
 	}
@@ -72,7 +73,7 @@ func (b *Broker) Login(ctx context.Context, id string) (*Login, error) {
 // RevokeLogin ends a login and its leases on every replica.
 func (b *Broker) RevokeLogin(ctx context.Context, id string) error {
 	ctx = context.WithoutCancel(ctx)
-	login, err := read[Login](ctx, b, loginName(id))
+	login, err := records.Read[Login](ctx, b.book, loginName(id))
 	if login == nil {
 		return err
 	}
@@ -81,7 +82,7 @@ func (b *Broker) RevokeLogin(ctx context.Context, id string) error {
 	if err := b.endLeasesOf(ctx, loginParty(id)); err != nil {
 		return err
 	}
-	_, err = update(ctx, b, loginName(id), func(*Login) (write, error) { return write{remove: true, durable: true}, nil })
+	_, err = records.Update(ctx, b.book, loginName(id), func(*Login) (records.Write, error) { return records.Write{Remove: true, Durable: true}, nil })
 	err = cmp.Or(b.confirm(ctx, err, loginName(id)), b.endLeasesOf(ctx, loginParty(id)))
 	record := &audit.Record{Event: audit.Login, Decision: "revoked", Party: &audit.Party{Consumer: login.Consumer, Subject: login.Subject}}
 	_, err = b.cleanUp(ctx, LeaseFilter{Consumer: login.Consumer, Subject: login.Subject}, record, err)
@@ -92,9 +93,9 @@ func (b *Broker) RevokeLogin(ctx context.Context, id string) error {
 // this call was the first. Marks are lost with the store's epoch, so whatever they
 // guard must be bound to [Broker.Epoch].
 func (b *Broker) Mark(ctx context.Context, id string, until time.Time) (first bool, err error) {
-	_, err = update(ctx, b, kindMark+":"+id, func(marked *bool) (write, error) {
+	_, err = records.Update(ctx, b.book, kindMark+":"+id, func(marked *bool) (records.Write, error) {
 		first, *marked = !*marked, true
-		return write{skip: !first, expiresAt: until}, nil
+		return records.Write{Skip: !first, ExpiresAt: until}, nil
 	})
 	return first && err == nil, err
 }

@@ -105,7 +105,7 @@ func (b *Broker) readMembers(ctx context.Context, members []string, filter Lease
 func (b *Broker) enrolled(ctx context.Context, filter LeaseFilter) iter.Seq2[*held, error] {
 	return func(yield func(*held, error) bool) {
 		for _, roll := range filter.rolls() {
-			for members, err := range b.pages(ctx, roll) {
+			for members, err := range b.book.Pages(ctx, roll) {
 				leases, reading := b.readMembers(ctx, members, filter)
 				if err = cmp.Or(err, reading); err != nil {
 					yield(nil, err)
@@ -194,13 +194,13 @@ func (b *Broker) byFingerprint(ctx context.Context, fingerprint string) (*held, 
 	if err != nil || len(fingerprint) != lease.FingerprintLength {
 		return nil, invalid("a fingerprint is %d hexadecimal digits", lease.FingerprintLength)
 	}
-	for members, err := range b.pages(ctx, shardRoll(prefix[0])) {
+	for members, err := range b.book.Pages(ctx, shardRoll(prefix[0])) {
 		members = slices.DeleteFunc(members, func(member string) bool { return !strings.HasPrefix(member, string(prefix)) })
 		if err != nil {
 			return nil, err
 		}
 		if len(members) > 0 && len(members[0]) == len(lease.Key{}) {
-			if h, err := b.leases.get(ctx, lease.Key([]byte(members[0]))); h != nil || err != nil {
+			if h, err := b.leases.Get(ctx, lease.Key([]byte(members[0]))); h != nil || err != nil {
 				return h, err
 			}
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/leasegate/leasegate/broker/internal/tokens"
 	"github.com/leasegate/leasegate/internal/audit"
 	"github.com/leasegate/leasegate/internal/config"
 	"github.com/leasegate/leasegate/internal/credential"
@@ -16,7 +17,7 @@ type Pass struct {
 	broker     *Broker
 	lease      *held
 	access     *access
-	injections *injections
+	injections *tokens.Injections
 	receipt    lease.Receipt
 	tally      string // its place in its owner's hourly count
 	began      time.Time
@@ -39,23 +40,23 @@ func (p *Pass) Service() *config.Service { return p.access.service }
 func (p *Pass) BaseURL() string { return p.access.baseURL }
 
 // Credential returns what authorizes the call upstream.
-func (p *Pass) Credential() *credential.Injection { return p.injections.current }
+func (p *Pass) Credential() *credential.Injection { return p.injections.Current }
 
 // Previous returns the credential before this one, or nil. Only its Secrets are of use.
-func (p *Pass) Previous() *credential.Injection { return p.injections.previous }
+func (p *Pass) Previous() *credential.Injection { return p.injections.Previous }
 
 // Rejected reports that the upstream refused the credential, which evicts a minted
 // token from the fleet. With resend it also tries for another, and returns true if
 // the call has been audited anew and may be sent again with [Pass.Credential].
 func (p *Pass) Rejected(ctx context.Context, challenge string, resend bool) bool {
 	source, rejected := p.access.source, p.injections
-	if source.bound.Static != nil || !p.broker.tokens.reject(ctx, source, rejected.current.Token, challenge) || !resend {
+	if !p.broker.tokens.Reject(ctx, source, rejected.Current.Token, challenge) || !resend {
 		return false
 	}
 	admitted := p.access
 	_, err := p.draw(ctx)
-	if err == nil && !p.Credential().Token.Equal(rejected.current.Token) &&
-		p.review(ctx, p.key) == nil && p.access.source.name == source.name && p.resend("the upstream rejected the token") {
+	if err == nil && !p.Credential().Token.Equal(rejected.Current.Token) &&
+		p.review(ctx, p.key) == nil && p.access.source.Same(source) && p.resend("the upstream rejected the token") {
 		p.access = admitted
 		return true
 	}

@@ -32,7 +32,7 @@ func (b *Broker) Session(ctx context.Context, token string) (Principal, error) {
 	if !ok {
 		return Principal{}, ErrNoSession
 	}
-	h, err := b.leases.get(ctx, key)
+	h, err := b.leases.Get(ctx, key)
 	if err != nil {
 		return Principal{}, err
 	}

@@ -80,7 +80,7 @@ func (b *Broker) cleanUp(ctx context.Context, filter LeaseFilter, record *audit.
 	if changing != nil {
 		record.Detail = Refuse(changing).Detail
 	} else if record.Affected = b.sweep(ctx, filter); filter.Agent != "" {
-		changing = b.tokens.drop(context.WithoutCancel(ctx), filter.Agent)
+		changing = b.tokens.Drop(context.WithoutCancel(ctx), filter.Agent)
 	}
 	b.record(record)
 	return record.Affected, changing
@@ -119,7 +119,7 @@ func (b *Broker) ReleaseQuarantine(ctx context.Context, operator, agent string) 
 // Quarantines returns the quarantines in force, by agent.
 func (b *Broker) Quarantines(ctx context.Context) ([]Quarantine, error) {
 	found := []Quarantine{}
-	for agents, err := range b.pages(ctx, barRoll) {
+	for agents, err := range b.book.Pages(ctx, barRoll) {
 		if err != nil {
 			return nil, err
 		}

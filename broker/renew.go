@@ -29,7 +29,7 @@ func (b *Broker) Lease(ctx context.Context, p Principal, params *crp.LeaseParams
 		result, err = b.release(ctx, p, lease.ID(params.LeaseID), record)
 	default:
 		for result, err = b.renew(ctx, p, params, record); errors.Is(err, lease.ErrConflict); {
-			b.leases.drop(lease.ID(params.LeaseID).Key())
+			b.leases.Drop(lease.ID(params.LeaseID).Key())
 			result, err = b.renew(ctx, p, params, record)
 		}
 	}

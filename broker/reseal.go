@@ -5,19 +5,17 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/fxamacker/cbor/v2"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/leasegate/leasegate/internal/seal"
+	"github.com/leasegate/leasegate/broker/internal/tokens"
 	"github.com/leasegate/leasegate/lease"
 )
 
 // finishRotation seals everything in the store with the current master key, once
-// every replica seals with it. The fleet's key goes last and so marks the end:
-// from then on the old master key is not needed, and is not enough.
+// every replica seals with it.
 func (b *Broker) finishRotation(ctx context.Context) error {
-	marker, err := b.store.Record(ctx, fleetKeyName)
-	if err != nil || b.keyring.Current(marker) {
+	done, err := b.book.Resealed(ctx)
+	if err != nil || done {
 		return err
 	}
 	replicas, err := b.Replicas(ctx)
@@ -27,11 +25,11 @@ func (b *Broker) finishRotation(ctx context.Context) error {
 
 	work, workCtx := errgroup.WithContext(ctx)
 	work.SetLimit(storeCalls)
-	for _, kind := range []string{kindStanding, kindBinding, kindToken, kindApproval, kindLogin, kindMark, kindAnchor} {
+	for _, kind := range []string{kindStanding, kindBinding, tokens.Kind, kindApproval, kindLogin, kindMark, kindAnchor} {
 		names, listing := b.store.RecordNames(workCtx, kind)
 		err = errors.Join(err, listing)
 		for _, name := range names {
-			work.Go(func() error { return b.resealRecord(workCtx, name) })
+			work.Go(func() error { return b.book.Reseal(workCtx, name) })
 		}
 	}
 	for h, listing := range b.enrolled(workCtx, LeaseFilter{}) {
@@ -42,28 +40,11 @@ func (b *Broker) finishRotation(ctx context.Context) error {
 	if err := errors.Join(err, work.Wait()); err != nil {
 		return err
 	}
-	if err := b.resealRecord(ctx, fleetKeyName); err != nil {
+	if err := b.book.FinishResealing(ctx); err != nil {
 		return err
 	}
 	b.log.Info("the store is sealed with the new master key; other keys are no longer needed for it", "keyId", b.keyring.KeyID())
 	return nil
-}
-
-// A conflict is no failure in either of these: whoever wrote in between used the current key.
-
-func (b *Broker) resealRecord(ctx context.Context, name string) error {
-	old, record, err := open[cbor.RawMessage](ctx, b, name)
-	if errors.Is(err, seal.ErrUnknownKey) {
-		return nil // it was lost before this rotation began
-	}
-	if record == nil || b.keyring.Current(old) {
-		return err
-	}
-	err = b.store.Swap(ctx, lease.Write{Name: name, Old: old, New: seal.Record(b.keyring, name, record), ExpiresAt: record.ExpiresAt})
-	if errors.Is(err, lease.ErrConflict) {
-		return nil
-	}
-	return err
 }
 
 func (b *Broker) resealLease(ctx context.Context, h *held) error {
@@ -72,7 +53,7 @@ func (b *Broker) resealLease(ctx context.Context, h *held) error {
 	}
 	err := b.store.ReplaceLease(ctx, h.sealed, b.entry(h.Lease))
 	if errors.Is(err, lease.ErrConflict) || errors.Is(err, lease.ErrGone) {
-		return nil
+		return nil // whoever wrote in between used the current key
 	}
 	return err
 }

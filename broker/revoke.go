@@ -89,7 +89,7 @@ func (b *Broker) revokeAndRecord(ctx context.Context, h *held, record *audit.Rec
 // ancestorsOf returns as many of a lease's ancestors as can be read, live or not.
 func (b *Broker) ancestorsOf(ctx context.Context, h *held) (ancestors chain) {
 	for !h.Parent.IsZero() {
-		if h, _ = b.leases.get(ctx, h.Parent); h == nil {
+		if h, _ = b.leases.Get(ctx, h.Parent); h == nil {
 			break
 		}
 		ancestors = append(ancestors, link{held: h})

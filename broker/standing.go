@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/leasegate/leasegate/broker/internal/records"
 	"github.com/leasegate/leasegate/lease"
 )
 
@@ -36,7 +37,7 @@ func (s *standing) size() (bytes int) {
 }
 
 // kept returns the write that keeps the record for as long as any part of it matters.
-func (s *standing) kept() write {
+func (s *standing) kept() records.Write {
 	if s.Generation == 0 {
 		s.Generation = newGeneration()
 	}
@@ -47,7 +48,7 @@ func (s *standing) kept() write {
 	case s.Agent != nil:
 		until = latest(until, s.Agent.ExpiresAt)
 	}
-	return write{expiresAt: until}
+	return records.Write{ExpiresAt: until}
 }
 
 // registered returns the agent's registration, if it has a live one.
@@ -125,13 +126,13 @@ func (b *Broker) stamp(ctx context.Context, l *lease.Lease) error {
 // standingUntil returns a party's standing, made or extended to last until then.
 // That needs no publishing: a replica that believes an earlier end only comes here too.
 func (b *Broker) standingUntil(ctx context.Context, party string, now, until time.Time) (*standing, error) {
-	if s, err := b.standings.get(ctx, party); err != nil || s != nil && !s.KeptUntil.Before(until) {
+	if s, err := b.standings.Get(ctx, party); err != nil || s != nil && !s.KeptUntil.Before(until) {
 		return s, err
 	}
-	defer b.standings.drop(party)
-	return update(ctx, b, party, func(s *standing) (write, error) {
+	defer b.standings.Drop(party)
+	return records.Update(ctx, b.book, party, func(s *standing) (records.Write, error) {
 		if !s.KeptUntil.Before(until) {
-			return write{skip: true}, nil
+			return records.Write{Skip: true}, nil
 		}
 		s.KeptUntil = until.Add(max(until.Sub(now), standingSlack))
 		return s.kept(), nil
@@ -142,9 +143,9 @@ func (b *Broker) standingUntil(ctx context.Context, party string, now, until tim
 // one that differs is read again: the record may have lapsed and been made anew,
 // which nobody publishes.
 func (b *Broker) standingAt(ctx context.Context, party string, generation uint64) (*standing, error) {
-	s, err := b.standings.get(ctx, party)
+	s, err := b.standings.Get(ctx, party)
 	if s != nil && s.Generation != generation {
-		return b.standings.reload(ctx, party)
+		return b.standings.Reload(ctx, party)
 	}
 	return s, err
 }
@@ -152,11 +153,11 @@ func (b *Broker) standingAt(ctx context.Context, party string, generation uint64
 // amend changes a party's standing durably, and returns once every replica knows.
 func (b *Broker) amend(ctx context.Context, party string, change func(*standing) error, alsoChanged ...string) (*standing, error) {
 	ctx = context.WithoutCancel(ctx) // a caller who hangs up must not leave it half done
-	s, err := update(ctx, b, party, func(s *standing) (write, error) {
+	s, err := records.Update(ctx, b.book, party, func(s *standing) (records.Write, error) {
 		err := change(s)
 		s.KeptUntil = latest(s.KeptUntil, b.now().Add(standingSlack))
 		w := s.kept()
-		w.durable = true
+		w.Durable = true
 		return w, err
 	})
 	if _, refused := errors.AsType[*Refusal](err); refused {

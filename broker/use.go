@@ -68,7 +68,7 @@ func (b *Broker) use(ctx context.Context, p Principal, params *crp.UseParams, re
 			return nil, err
 		}
 	}
-	if _, _, err := b.tokens.credential(ctx, source, new(l.ID.Key())); err != nil {
+	if _, _, err := b.tokens.Credential(ctx, source, new(l.ID.Key())); err != nil {
 		return nil, err
 	}
 	session, err := b.issue(ctx, l, consent, record)

@@ -1,4 +1,4 @@
-package broker
+package tokens
 
 import (
 	"context"
@@ -17,20 +17,20 @@ const identityShare = 4
 
 // enter waits for a turn with a source's provider: in order among this replica's
 // mints, and then for a place under the fleet's cap.
-func (ts *tokens) enter(ctx context.Context, s *source, name string) (leave func(), err error) {
-	provider, limit := s.bound.Provider, ts.b.Config().Caps.MintsPerProvider
+func (c *Cache) enter(ctx context.Context, s *Source, name string) (leave func(), err error) {
+	provider, limit := s.bound.Provider, c.mintsPerProvider()
 	leaveShare := func() {}
 	if s.identity != "" {
-		if leaveShare, err = ts.gates.enter(ctx, provider+"\t"+s.identity, max(limit/identityShare, 1)); err != nil {
+		if leaveShare, err = c.gates.enter(ctx, provider+"\t"+s.identity, max(limit/identityShare, 1)); err != nil {
 			return nil, err
 		}
 	}
-	leaveQueue, err := ts.gates.enter(ctx, provider, limit)
+	leaveQueue, err := c.gates.enter(ctx, provider, limit)
 	if err != nil {
 		leaveShare()
 		return nil, err
 	}
-	leaveFleet, err := ts.takePlace(ctx, lease.Roll{Name: "minting:" + provider, Cap: limit}, name)
+	leaveFleet, err := c.takePlace(ctx, lease.Roll{Name: "minting:" + provider, Cap: limit}, name)
 	if err != nil {
 		leaveQueue()
 		leaveShare()
@@ -40,8 +40,8 @@ func (ts *tokens) enter(ctx context.Context, s *source, name string) (leave func
 }
 
 // takePlace holds a place on a capped roll, which lapses if this replica dies.
-func (ts *tokens) takePlace(ctx context.Context, roll lease.Roll, member string) (leave func(), err error) {
-	enroll := func(ctx context.Context) error { return ts.b.store.Enroll(ctx, roll, member, ts.b.now().Add(lockLife)) }
+func (c *Cache) takePlace(ctx context.Context, roll lease.Roll, member string) (leave func(), err error) {
+	enroll := func(ctx context.Context) error { return c.store.Enroll(ctx, roll, member, c.store.Now().Add(lockLife)) }
 	for err = enroll(ctx); err != nil; err = enroll(ctx) {
 		if _, full := errors.AsType[*lease.FullError](err); !full {
 			return nil, err
@@ -53,7 +53,7 @@ func (ts *tokens) takePlace(ctx context.Context, roll lease.Roll, member string)
 	stop := every(ctx, lockLife/4, func(ctx context.Context) { _ = enroll(ctx) })
 	return func() {
 		stop()
-		_ = ts.b.store.Strike(context.WithoutCancel(ctx), roll.Name, member) // or it lapses
+		_ = c.store.Strike(context.WithoutCancel(ctx), roll.Name, member) // or it lapses
 	}, nil
 }
 

@@ -1,4 +1,4 @@
-package broker
+package cache
 
 import (
 	"context"
@@ -16,15 +16,15 @@ type freshness struct {
 func (f *freshness) Fresh() bool { return f.fresh }
 
 // countingCache holds how many times it has fetched.
-func countingCache(t *testing.T, fleet lease.Fleet, duringFetch func()) (c *cache[string, int], get func() int) {
+func countingCache(t *testing.T, fleet lease.Fleet, duringFetch func()) (c *Cache[string, int], get func() int) {
 	fetches := 0
-	c = newCache(fleet, 1<<20, time.Hour, func(context.Context, string) (*int, error) {
+	c = New(fleet, 1<<20, time.Hour, func(context.Context, string) (*int, error) {
 		fetches++
 		duringFetch()
 		return new(fetches), nil
 	}, func(*int) int { return 1 })
 	return c, func() int {
-		value, err := c.get(t.Context(), "name")
+		value, err := c.Get(t.Context(), "name")
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -44,11 +44,11 @@ func TestTheCacheIsTrustedOnlyWhileFresh(t *testing.T) {
 }
 
 func TestAFillThatWasOvertakenIsDiscarded(t *testing.T) {
-	for name, overtake := range map[string]func(*cache[string, int]){
-		"drop":  func(c *cache[string, int]) { c.drop("name") },
-		"clear": (*cache[string, int]).clear,
+	for name, overtake := range map[string]func(*Cache[string, int]){
+		"drop":  func(c *Cache[string, int]) { c.Drop("name") },
+		"clear": (*Cache[string, int]).Clear,
 	} {
-		var c *cache[string, int]
+		var c *Cache[string, int]
 		c, get := countingCache(t, &freshness{fresh: true}, func() { overtake(c) })
 		if get(); get() != 2 {
 			t.Errorf("a value that was read before a %s was kept", name)
