@@ -83,7 +83,9 @@ func (s *signer) Secrets() []secret.Value {
 func (*signer) Observe(*http.Response) (again bool) { return false }
 
 func (s *signer) Sign(request *http.Request) error {
-	unsign(request)
+	if err := unsign(request); err != nil {
+		return err
+	}
 	hash, err := s.payloadHash(request)
 	if err != nil {
 		return err
@@ -99,16 +101,24 @@ func (s *signer) Sign(request *http.Request) error {
 	}, request, hash, s.config.Service, s.config.Region, time.Now())
 }
 
+var errMalformedQuery = &exchangers.Error{Failure: exchangers.Permanent,
+	Problem: "a malformed query cannot be signed", Hint: "write a plain % as %25"}
+
 // unsign removes the signature that a caller's SDK made with its dummy keys.
-func unsign(request *http.Request) {
+func unsign(request *http.Request) error {
 	for _, name := range []string{"Authorization", "X-Amz-Date", "X-Amz-Security-Token"} {
 		request.Header.Del(name)
 	}
-	query := request.URL.Query()
+	// The signer drops a parameter that it cannot parse, which would make this another request.
+	query, err := url.ParseQuery(strings.ReplaceAll(request.URL.RawQuery, ";", "%3B"))
+	if err != nil {
+		return errMalformedQuery
+	}
 	for _, name := range []string{"Algorithm", "Credential", "Date", "Expires", "Security-Token", "Signature", "SignedHeaders"} {
 		query.Del("X-Amz-" + name)
 	}
 	request.URL.RawQuery = query.Encode()
+	return nil
 }
 
 // spellAsS3Does escapes each segment in the one way that S3 checks a signature against.

@@ -96,6 +96,17 @@ func TestCallersSignatureIsRemoved(t *testing.T) {
 	}
 }
 
+func TestNoQueryParameterIsDropped(t *testing.T) {
+	request, _ := http.NewRequest(http.MethodGet, "https://aws.example.com/bucket?list-type=2&prefix=a;b", nil)
+	if err := signerFor("s3", "key", "").Sign(request); err != nil || request.URL.RawQuery != "list-type=2&prefix=a%3Bb" {
+		t.Errorf("the query became %q, %v", request.URL.RawQuery, err)
+	}
+	request, _ = http.NewRequest(http.MethodDelete, "https://aws.example.com/bucket/key?versionId=100%", nil)
+	if err := signerFor("s3", "key", "").Sign(request); err == nil {
+		t.Errorf("a malformed query was signed as %q", request.URL.RawQuery)
+	}
+}
+
 func Example() {
 	e := Exchanger{AccessKeyID: secret.New("AKID"), SecretAccessKey: secret.New("key"), Region: "eu-west-1", Service: "s3"}
 	token, _ := e.Exchange(context.Background(), exchangers.Request{})
