@@ -46,8 +46,8 @@ func (e *Error) Error() string {
 
 // InStep names the step in which an [*Error] arose, and returns any other error as it is.
 func InStep(step string, err error) error {
-	var failure *Error
-	if !errors.As(err, &failure) {
+	failure, ok := errors.AsType[*Error](err)
+	if !ok {
 		return err
 	}
 	named := *failure // a copy, since callers who shared a mint share its error

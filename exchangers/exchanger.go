@@ -19,7 +19,6 @@ package exchangers
 import (
 	"context"
 	"net/http"
-	"time"
 
 	"github.com/leasegate/leasegate/secret"
 )
@@ -66,20 +65,6 @@ type Steps interface {
 	Token(ctx context.Context, key secret.Value, mint func(context.Context) (Token, error)) (Token, error)
 	// Forget drops a token that the provider no longer accepts.
 	Forget(ctx context.Context, key secret.Value)
-}
-
-// Token is a minted credential.
-type Token struct {
-	Value secret.Value
-	// Lifetime is how long the token lasts. Zero means that the provider did not
-	// say, and gets a short default.
-	Lifetime time.Duration
-	// RefreshIn is when the provider advises a refresh. Zero leaves it to the gateway.
-	RefreshIn time.Duration
-	// Renewal is kept for the next mint: a refresh token, say.
-	Renewal secret.Value
-	// ProofKey is the private key that the token is bound to, for a [Signing] exchanger.
-	ProofKey secret.Value
 }
 
 // A Validator checks its own fields, when the configuration loads and for each

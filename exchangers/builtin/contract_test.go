@@ -24,7 +24,7 @@ func client(provider exchangers.URL, password secret.Value) oauth.Client {
 	return oauth.Client{TokenURL: provider, ClientID: "agent", ClientSecret: password}
 }
 
-func entraFlow(flow, username string) exchangertest.Subject {
+func entraFlow(flow entra.Flow, username string) exchangertest.Subject {
 	return exchangertest.Subject{New: func(provider exchangers.URL, password secret.Value) exchangers.Exchanger {
 		return &entra.Exchanger{
 			Authority: provider, TenantID: "tenant", AgentID: "agent", Scopes: []string{"api/.default"}, Flow: flow, Username: username,

@@ -30,7 +30,7 @@ func TestAgainstZitadel(t *testing.T) {
 
 	t.Run("client_credentials", func(t *testing.T) {
 		e := &clientcredentials.Exchanger{Client: agent, Access: oauth.Access{Scopes: []string{"read", "write"}}}
-		for _, e.AuthStyle = range []string{oauth.Basic, oauth.Body} {
+		for _, e.AuthStyle = range []oauth.AuthStyle{oauth.Basic, oauth.Body} {
 			expect(t, e, exchangertest.NewRequest(t), idptest.Issued{Client: "agent", Scope: "read write"})
 		}
 		e.AuthStyle = oauth.BasicRaw // this server decodes, so the plus sign becomes a space

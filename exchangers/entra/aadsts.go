@@ -64,8 +64,8 @@ func (r refusal) refine(failure *exchangers.Error) {
 }
 
 func isSubjectRejected(err error) bool {
-	var failure *exchangers.Error
-	return errors.As(err, &failure) && failure.Failure == exchangers.SubjectRejected
+	failure, ok := errors.AsType[*exchangers.Error](err)
+	return ok && failure.Failure == exchangers.SubjectRejected
 }
 
 var hints = map[int]string{

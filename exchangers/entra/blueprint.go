@@ -131,8 +131,7 @@ const managedIdentityHint = "check that the gateway runs on Azure, and that the 
 // managedIdentityFailure drops azidentity's text, which can quote a whole reply.
 func managedIdentityFailure(err error) error {
 	failure := &exchangers.Error{Problem: "the managed identity endpoint gave no token"}
-	var refusal *azidentity.AuthenticationFailedError
-	if errors.As(err, &refusal) && refusal.RawResponse != nil && refusal.RawResponse.StatusCode/100 != 2 {
+	if refusal, ok := errors.AsType[*azidentity.AuthenticationFailedError](err); ok && refusal.RawResponse != nil && refusal.RawResponse.StatusCode/100 != 2 {
 		failure = exchangers.Refused(refusal.RawResponse)
 		failure.Problem = fmt.Sprintf("the managed identity endpoint answered %d", failure.Status)
 		if failure.Status == http.StatusNotFound || failure.Status == http.StatusGone {

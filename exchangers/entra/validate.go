@@ -6,8 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/leasegate/leasegate/exchangers"
-	"github.com/leasegate/leasegate/exchangers/oauth"
+	"github.com/leasegate/leasegate/exchangers/internal/fields"
 )
 
 var (
@@ -20,48 +19,45 @@ var (
 
 // Validate implements [exchangers.Validator].
 func (e *Exchanger) Validate() error {
-	faults := []error{oauth.Scopes(e.Scopes).Check()}
-	fault := func(field, problem string) {
-		faults = append(faults, &exchangers.FieldError{Field: field, Problem: problem})
-	}
+	faults := fields.Faults{e.Scopes.Check()}
 	if !tenant.MatchString(e.TenantID) || slices.Contains([]string{"common", "organizations", "consumers"}, strings.ToLower(e.TenantID)) {
-		fault("tenant_id", "must be the GUID or the domain name of one tenant")
+		faults.Add("tenant_id", "must be the GUID or the domain name of one tenant")
 	}
-	switch oauth.Count(!e.ClientSecret.IsZero(), !e.Certificate.IsZero(), e.ManagedIdentity != nil, e.WorkloadIdentity != nil) {
+	switch fields.Count(!e.ClientSecret.IsZero(), !e.Certificate.IsZero(), e.ManagedIdentity != nil, e.WorkloadIdentity != nil) {
 	case 0:
-		fault("client_secret", "is required, or else one of certificate, managed_identity and workload_identity")
+		faults.Add("client_secret", "is required, or else one of certificate, managed_identity and workload_identity")
 	case 1:
 	default:
 		faults = append(faults, errors.New("give only one of client_secret, certificate, managed_identity and workload_identity"))
 	}
 	if e.SendCertificateChain && e.Certificate.IsZero() {
-		fault("send_certificate_chain", "applies only to a certificate")
+		faults.Add("send_certificate_chain", "applies only to a certificate")
 	}
-	switch users := oauth.Count(e.UserID != "", e.Username != ""); {
-	case !slices.Contains([]string{Autonomous, OnBehalfOf, AgentUser}, e.Flow):
-		fault("flow", "must be autonomous, on_behalf_of or user_fic")
+	switch users := fields.Count(e.UserID != "", e.Username != ""); {
+	case !slices.Contains([]Flow{Autonomous, OnBehalfOf, AgentUser}, e.Flow):
+		faults.Add("flow", "must be autonomous, on_behalf_of or user_fic")
 	case e.Flow == AgentUser && users != 1:
-		fault("flow", "user_fic needs exactly one of user_id and username")
+		faults.Add("flow", "user_fic needs exactly one of user_id and username")
 	case e.Flow != AgentUser && users != 0:
-		fault("flow", "must be user_fic when user_id or username is given")
+		faults.Add("flow", "must be user_fic when user_id or username is given")
 	}
 
 	// Entra may take two spellings for one principal where policy and quarantine
 	// see two identities, so only one spelling is let through.
 	const spellGUID = "must be written with no spaces around it, and a GUID as 8-4-4-4-12 digits with no braces"
 	if e.AgentID == "" {
-		fault("agent_id", "is required")
+		faults.Add("agent_id", "is required")
 	}
 	if isOtherSpelling(e.AgentID) {
-		fault("agent_id", spellGUID)
+		faults.Add("agent_id", spellGUID)
 	}
 	if isOtherSpelling(e.UserID) {
-		fault("user_id", spellGUID)
+		faults.Add("user_id", spellGUID)
 	}
 	if e.Username != strings.ToLower(strings.TrimSpace(e.Username)) {
-		fault("username", "must be written in lower case, with no spaces around it")
+		faults.Add("username", "must be written in lower case, with no spaces around it")
 	}
-	return errors.Join(faults...)
+	return faults.Err()
 }
 
 func isOtherSpelling(id string) bool {

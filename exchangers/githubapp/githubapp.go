@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/leasegate/leasegate/exchangers"
+	"github.com/leasegate/leasegate/exchangers/internal/fields"
 	"github.com/leasegate/leasegate/exchangers/internal/signing"
 	"github.com/leasegate/leasegate/secret"
 )
@@ -47,24 +48,21 @@ var (
 
 // Validate implements [exchangers.Validator].
 func (e *Exchanger) Validate() error {
-	var faults []error
-	fault := func(field, problem string) {
-		faults = append(faults, &exchangers.FieldError{Field: field, Problem: problem})
-	}
+	var faults fields.Faults
 	if !pathSegment.MatchString(e.InstallationID) || strings.HasPrefix(e.InstallationID, "0") && !strings.Contains(e.InstallationID, "-") {
-		fault("installation_id", "must be a number, with no leading zero")
+		faults.Add("installation_id", "must be a number, with no leading zero")
 	}
 	for _, name := range e.Repositories {
 		if !repositoryName.MatchString(name) {
-			fault("repositories", "takes the names of repositories, without their owner")
+			faults.Add("repositories", "takes the names of repositories, without their owner")
 		}
 	}
 	for _, level := range e.Permissions {
 		if rank(level) < 0 {
-			fault("permissions", "takes the levels read, write and admin")
+			faults.Add("permissions", "takes the levels read, write and admin")
 		}
 	}
-	return errors.Join(faults...)
+	return faults.Err()
 }
 
 // Exchange implements [exchangers.Exchanger].
@@ -82,8 +80,7 @@ func (e *Exchanger) Exchange(ctx context.Context, req exchangers.Request) (excha
 		ExpiresAt time.Time `json:"expires_at"`
 	}
 	if err := req.Call(call, &reply); err != nil {
-		var failure *exchangers.Error
-		if errors.As(err, &failure) && failure.Failure == exchangers.Permanent {
+		if failure, ok := errors.AsType[*exchangers.Error](err); ok && failure.Failure == exchangers.Permanent {
 			failure.Hint = cmp.Or(hints[failure.Status], failure.Hint)
 		}
 		return exchangers.Token{}, err

@@ -8,9 +8,9 @@ package idjag
 
 import (
 	"context"
-	"errors"
 
 	"github.com/leasegate/leasegate/exchangers"
+	"github.com/leasegate/leasegate/exchangers/internal/fields"
 	"github.com/leasegate/leasegate/exchangers/oauth"
 )
 
@@ -35,23 +35,20 @@ func (*Exchanger) NeedsSubject() bool { return true }
 
 // Validate implements [exchangers.Validator].
 func (e *Exchanger) Validate() error {
-	faults := []error{e.Client.Validate(), e.Check()}
-	fault := func(field, problem string) {
-		faults = append(faults, &exchangers.FieldError{Field: field, Problem: problem})
-	}
+	faults := fields.Faults{e.Client.Validate(), e.Check()}
 	if e.Audience == "" {
-		fault("audience", "is required: the issuer of the target authorization server")
+		faults.Add("audience", "is required: the issuer of the target authorization server")
 	}
 	if e.SubjectTokenType == "" {
-		fault("subject_token_type", "cannot be empty")
+		faults.Add("subject_token_type", "cannot be empty")
 	}
 	if e.DPoP && !e.Target.DPoP {
-		fault("dpop", "binds the grant to a key, so target needs dpop too")
+		faults.Add("dpop", "binds the grant to a key, so target needs dpop too")
 	}
 	if err := e.Target.Validate(); err != nil {
-		fault("target", err.Error())
+		faults.Add("target", err.Error())
 	}
-	return errors.Join(faults...)
+	return faults.Err()
 }
 
 // Exchange implements [exchangers.Exchanger].

@@ -9,11 +9,11 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"strings"
 	"time"
 
 	"github.com/leasegate/leasegate/exchangers"
+	"github.com/leasegate/leasegate/exchangers/internal/fields"
 	"github.com/leasegate/leasegate/exchangers/internal/signing"
 	"github.com/leasegate/leasegate/exchangers/oauth"
 	"github.com/leasegate/leasegate/secret"
@@ -34,7 +34,7 @@ type Exchanger struct {
 	Audience          string            `yaml:"audience"`
 	Claims            map[string]string `yaml:"claims"`
 	AssertionLifetime time.Duration     `yaml:"assertion_lifetime"`
-	Scopes            []string          `yaml:"scopes"`
+	Scopes            oauth.Scopes      `yaml:"scopes"`
 }
 
 // New returns an Exchanger with its defaults.
@@ -42,32 +42,29 @@ func New() exchangers.Exchanger { return &Exchanger{AssertionLifetime: 3 * time.
 
 // Validate implements [exchangers.Validator].
 func (e *Exchanger) Validate() error {
-	faults := []error{e.ValidatePublic(), oauth.Scopes(e.Scopes).Check()}
-	fault := func(field, problem string) {
-		faults = append(faults, &exchangers.FieldError{Field: field, Problem: problem})
-	}
+	faults := fields.Faults{e.ValidatePublic(), e.Scopes.Check()}
 	if e.ServiceAccount.IsZero() {
 		faults = append(faults, e.Check(""))
 		if e.Issuer == "" {
-			fault("issuer", "is required")
+			faults.Add("issuer", "is required")
 		}
 	} else if e.Key != (signing.Key{}) || e.Issuer != "" {
-		fault("service_account", "holds the key and the issuer, so leave out private_key, passphrase, key_id, algorithm and issuer")
+		faults.Add("service_account", "holds the key and the issuer, so leave out private_key, passphrase, key_id, algorithm and issuer")
 	}
 	if e.AssertionLifetime < time.Second || e.AssertionLifetime > time.Hour {
-		fault("assertion_lifetime", "must be between 1s and 1h")
+		faults.Add("assertion_lifetime", "must be between 1s and 1h")
 	}
 	for _, name := range []string{"iss", "sub", "aud", "exp", "nbf", "iat", "jti"} {
 		if _, set := e.Claims[name]; set {
-			fault("claims", "cannot set "+name+", which the exchanger sets")
+			faults.Add("claims", "cannot set "+name+", which the exchanger sets")
 		}
 	}
-	return errors.Join(faults...)
+	return faults.Err()
 }
 
 // Exchange implements [exchangers.Exchanger].
 func (e *Exchanger) Exchange(ctx context.Context, req exchangers.Request) (exchangers.Token, error) {
-	grant := oauth.Grant{Type: oauth.JWTBearer, Scopes: oauth.Scopes(e.Scopes).For(req)}
+	grant := oauth.Grant{Type: oauth.JWTBearer, Scopes: e.Scopes.For(req)}
 	key, assertion := e.Key, signing.Assertion{
 		Issuer: e.Issuer, Subject: cmp.Or(e.Subject, e.Issuer), Audience: cmp.Or(e.Audience, string(e.TokenURL)),
 		Lifetime: e.AssertionLifetime, Claims: map[string]any{},

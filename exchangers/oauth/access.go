@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/leasegate/leasegate/exchangers"
+	"github.com/leasegate/leasegate/exchangers/internal/fields"
 )
 
 // Scopes is what a credential asks for when the lease's scopes ask for nothing.
@@ -22,14 +23,14 @@ func (s Scopes) For(req exchangers.Request) []string {
 // Check refuses white space, by which an expanded placeholder could add a scope.
 func (s Scopes) Check() error {
 	if slices.ContainsFunc(s, func(scope string) bool { return !slices.Equal(strings.Fields(scope), []string{scope}) }) {
-		return fault("scopes", "must list each scope by itself, with no spaces")
+		return fields.Fault("scopes", "must list each scope by itself, with no spaces")
 	}
 	return nil
 }
 
 // Access says what a token is for.
 type Access struct {
-	Scopes []string `yaml:"scopes"`
+	Scopes Scopes `yaml:"scopes"`
 	// Audience is the provider's name for the API, and Resource its URI (RFC 8707).
 	Audience string `yaml:"audience"`
 	Resource string `yaml:"resource"`
@@ -39,16 +40,16 @@ type Access struct {
 func (a Access) Check() error {
 	if a.Resource != "" {
 		if uri, err := url.Parse(a.Resource); err != nil || !uri.IsAbs() || strings.Contains(a.Resource, "#") {
-			return fault("resource", "must be an absolute URI with no fragment")
+			return fields.Fault("resource", "must be an absolute URI with no fragment")
 		}
 	}
-	return Scopes(a.Scopes).Check()
+	return a.Scopes.Check()
 }
 
 // Grant returns a grant of the given type that asks for this access.
 func (a Access) Grant(grantType string, req exchangers.Request) Grant {
 	return Grant{
-		Type: grantType, Scopes: Scopes(a.Scopes).For(req),
+		Type: grantType, Scopes: a.Scopes.For(req),
 		Form: url.Values{"audience": {a.Audience}, "resource": {a.Resource}},
 	}
 }

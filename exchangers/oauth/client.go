@@ -12,18 +12,22 @@ import (
 	"strings"
 
 	"github.com/leasegate/leasegate/exchangers"
+	"github.com/leasegate/leasegate/exchangers/internal/fields"
 	"github.com/leasegate/leasegate/exchangers/internal/signing"
 	"github.com/leasegate/leasegate/secret"
 )
 
+// AuthStyle is how a client secret is sent.
+type AuthStyle string
+
 // The ways to send a client secret.
 const (
 	// Basic form-encodes the ID and the secret first, as RFC 6749 says. It is the default.
-	Basic = "basic"
+	Basic AuthStyle = "basic"
 	// BasicRaw is for providers that do not decode them.
-	BasicRaw = "basic_raw"
+	BasicRaw AuthStyle = "basic_raw"
 	// Body sends them as form fields.
-	Body = "body"
+	Body AuthStyle = "body"
 )
 
 // Client is a registration at one token endpoint. It authenticates in at most one way.
@@ -31,9 +35,8 @@ type Client struct {
 	TokenURL exchangers.URL `yaml:"token_url,required"`
 	ClientID string         `yaml:"client_id"`
 
-	ClientSecret secret.Value `yaml:"client_secret"`
-	// AuthStyle is [Basic], [BasicRaw] or [Body].
-	AuthStyle        string            `yaml:"auth_style"`
+	ClientSecret     secret.Value      `yaml:"client_secret"`
+	AuthStyle        AuthStyle         `yaml:"auth_style"`
 	PrivateKeyJWT    *PrivateKeyJWT    `yaml:"private_key_jwt"`
 	MTLS             *MTLS             `yaml:"mtls"`
 	WorkloadIdentity *WorkloadIdentity `yaml:"workload_identity"`
@@ -78,7 +81,7 @@ var ownParams = []string{
 // Validate checks a client that must authenticate.
 func (c *Client) Validate() error {
 	if c.authentications() == 0 {
-		return fault("client_secret", "is required, or else one of private_key_jwt, mtls and workload_identity")
+		return fields.Fault("client_secret", "is required, or else one of private_key_jwt, mtls and workload_identity")
 	}
 	return c.ValidatePublic()
 }
@@ -89,17 +92,17 @@ func (c *Client) ValidatePublic() error {
 	case c.authentications() > 1:
 		return errors.New("give only one of client_secret, private_key_jwt, mtls and workload_identity")
 	case c.ClientID == "" && c.authentications() == 1 && c.WorkloadIdentity == nil:
-		return fault("client_id", "is required")
-	case !slices.Contains([]string{"", Basic, BasicRaw, Body}, c.AuthStyle):
-		return fault("auth_style", "must be basic, basic_raw or body")
+		return fields.Fault("client_id", "is required")
+	case !slices.Contains([]AuthStyle{"", Basic, BasicRaw, Body}, c.AuthStyle):
+		return fields.Fault("auth_style", "must be basic, basic_raw or body")
 	case c.AuthStyle != "" && c.ClientSecret.IsZero():
-		return fault("auth_style", "applies only to a client_secret")
+		return fields.Fault("auth_style", "applies only to a client_secret")
 	case c.AuthStyle == BasicRaw && strings.Contains(c.ClientID, ":"):
-		return fault("client_id", "cannot hold a colon when auth_style is basic_raw")
+		return fields.Fault("client_id", "cannot hold a colon when auth_style is basic_raw")
 	}
 	for _, name := range ownParams {
 		if _, set := c.Params[name]; set {
-			return fault("params", "cannot set "+name+", which the exchanger sets")
+			return fields.Fault("params", "cannot set "+name+", which the exchanger sets")
 		}
 	}
 	if c.PrivateKeyJWT != nil {
@@ -109,19 +112,5 @@ func (c *Client) ValidatePublic() error {
 }
 
 func (c *Client) authentications() int {
-	return Count(!c.ClientSecret.IsZero(), c.PrivateKeyJWT != nil, c.MTLS != nil, c.WorkloadIdentity != nil)
-}
-
-// Count returns how many of some alternative settings are given.
-func Count(given ...bool) (n int) {
-	for _, is := range given {
-		if is {
-			n++
-		}
-	}
-	return n
-}
-
-func fault(field, problem string) error {
-	return &exchangers.FieldError{Field: field, Problem: problem}
+	return fields.Count(!c.ClientSecret.IsZero(), c.PrivateKeyJWT != nil, c.MTLS != nil, c.WorkloadIdentity != nil)
 }

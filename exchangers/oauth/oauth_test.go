@@ -93,7 +93,7 @@ func TestRepliesThatAreRefused(t *testing.T) {
 }
 
 func TestSecretIsSentInTheConfiguredStyleAlone(t *testing.T) {
-	for style, want := range map[string]string{
+	for style, want := range map[oauth.AuthStyle]string{
 		"":             "agent+1:a%2Bb%2Fc%3D|grant_type=client_credentials",
 		oauth.BasicRaw: "agent 1:a+b/c=|grant_type=client_credentials",
 		oauth.Body:     ":|client_id=agent+1&client_secret=a%2Bb%2Fc%3D&grant_type=client_credentials",

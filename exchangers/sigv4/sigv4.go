@@ -7,7 +7,6 @@ package sigv4
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -19,6 +18,7 @@ import (
 	"github.com/aws/smithy-go/encoding/httpbinding"
 
 	"github.com/leasegate/leasegate/exchangers"
+	"github.com/leasegate/leasegate/exchangers/internal/fields"
 	"github.com/leasegate/leasegate/secret"
 )
 
@@ -42,14 +42,14 @@ var scopePart = regexp.MustCompile(`^[\w-]+$`)
 
 // Validate implements [exchangers.Validator].
 func (e *Exchanger) Validate() error {
-	var faults []error
+	var faults fields.Faults
 	if !scopePart.MatchString(e.Region) {
-		faults = append(faults, &exchangers.FieldError{Field: "region", Problem: "must be the name of a region, as in us-east-1"})
+		faults.Add("region", "must be the name of a region, as in us-east-1")
 	}
 	if !scopePart.MatchString(e.Service) {
-		faults = append(faults, &exchangers.FieldError{Field: "service", Problem: "must be a signing name, as in s3"})
+		faults.Add("service", "must be a signing name, as in s3")
 	}
-	return errors.Join(faults...)
+	return faults.Err()
 }
 
 // Exchange returns the secret key as the token, so that the gateway scrubs it from replies.

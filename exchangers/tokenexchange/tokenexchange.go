@@ -11,6 +11,7 @@ import (
 	"errors"
 
 	"github.com/leasegate/leasegate/exchangers"
+	"github.com/leasegate/leasegate/exchangers/internal/fields"
 	"github.com/leasegate/leasegate/exchangers/oauth"
 	"github.com/leasegate/leasegate/secret"
 )
@@ -41,17 +42,17 @@ func (*Exchanger) NeedsSubject() bool { return true }
 
 // Validate implements [exchangers.Validator].
 func (e *Exchanger) Validate() error {
-	faults := []error{e.ValidatePublic(), e.Check()}
+	faults := fields.Faults{e.ValidatePublic(), e.Check()}
 	if e.SubjectTokenType == "" {
-		faults = append(faults, &exchangers.FieldError{Field: "subject_token_type", Problem: "cannot be empty"})
+		faults.Add("subject_token_type", "cannot be empty")
 	}
-	switch actors := oauth.Count(!e.ActorToken.IsZero(), e.ActorTokenFile != "", e.ActorFromClient); {
+	switch actors := fields.Count(!e.ActorToken.IsZero(), e.ActorTokenFile != "", e.ActorFromClient); {
 	case actors > 1:
 		faults = append(faults, errors.New("give only one of actor_token, actor_token_file and actor_from_client"))
 	case actors == 0 && e.ActorTokenType != "":
-		faults = append(faults, &exchangers.FieldError{Field: "actor_token_type", Problem: "needs actor_token, actor_token_file or actor_from_client"})
+		faults.Add("actor_token_type", "needs actor_token, actor_token_file or actor_from_client")
 	}
-	return errors.Join(faults...)
+	return faults.Err()
 }
 
 // Exchange implements [exchangers.Exchanger].

@@ -19,6 +19,7 @@ import (
 	"github.com/youmark/pkcs8"
 
 	"github.com/leasegate/leasegate/exchangers"
+	"github.com/leasegate/leasegate/exchangers/internal/fields"
 	"github.com/leasegate/leasegate/secret"
 )
 
@@ -40,9 +41,9 @@ var algorithms = []string{"RS256", "RS384", "RS512", "PS256", "PS384", "PS512", 
 func (k Key) Check(prefix string) error {
 	switch {
 	case k.PrivateKey.IsZero():
-		return &exchangers.FieldError{Field: prefix + "private_key", Problem: "is required"}
+		return fields.Fault(prefix+"private_key", "is required")
 	case k.Algorithm != "" && !slices.Contains(algorithms, k.Algorithm):
-		return &exchangers.FieldError{Field: prefix + "algorithm", Problem: "must be one of " + strings.Join(algorithms, ", ")}
+		return fields.Fault(prefix+"algorithm", "must be one of "+strings.Join(algorithms, ", "))
 	}
 	return nil
 }
