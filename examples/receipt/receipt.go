@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"net/http/httptest"
 	"os"
 	"os/exec"
@@ -112,9 +111,9 @@ func (r *receipt) work(ctx context.Context) (string, error) {
 	if err := cmp.Or(listErr, toolErr, accessErr, json.Unmarshal([]byte(granted), &r.direct)); err != nil {
 		return "", err
 	}
-	_, body, err := get(ctx, r.direct.BaseURL+"/deployments/checkout")
-	if err == nil && (!strings.Contains(report, "healthy") || !strings.Contains(body, "healthy")) {
-		err = fmt.Errorf("the tool said %q, and the direct URL %q", report, body)
+	direct, err := fetchStatus(ctx, r.direct.BaseURL, "checkout")
+	if err == nil && (!strings.Contains(report, "healthy") || !strings.Contains(direct.Report, "healthy")) {
+		err = fmt.Errorf("the tool said %q, and the direct URL %q", report, direct.Report)
 	}
 	return fmt.Sprintf("the agent listed %d tools, got a status through one, and called the API with a URL from the other", len(listed.Tools)), err
 }
@@ -124,11 +123,10 @@ func (r *receipt) revoke(ctx context.Context) (string, error) {
 	if _, err := r.leasegate(ctx, "", "lease", "revoke", fingerprint, "--url", "http://"+r.gateway.Addr("admin")); err != nil {
 		return "", err
 	}
-	report, failed, toolErr := r.callTool(ctx, "deployment_status", checkout)
-	code, _, directErr := get(ctx, r.direct.BaseURL+"/deployments/checkout")
-	err := cmp.Or(toolErr, directErr)
-	if err == nil && (!failed || !strings.Contains(report, "lease_revoked") || code != http.StatusForbidden) {
-		err = fmt.Errorf("after the revocation the tool said %q, and the direct URL %d", report, code)
+	report, failed, err := r.callTool(ctx, "deployment_status", checkout)
+	_, refusal := fetchStatus(ctx, r.direct.BaseURL, "checkout")
+	if err == nil && (!failed || !strings.Contains(report, "lease_revoked") || !strings.Contains(fmt.Sprint(refusal), "answered 403")) {
+		err = fmt.Errorf("after the revocation the tool said %q, and the direct URL %q", report, fmt.Sprint(refusal))
 	}
 	return "one revocation ended both: the tool fails, and the direct URL gets 403", err
 }

@@ -34,11 +34,8 @@ func serve(ctx context.Context) error {
 
 	mcp.AddTool(server, &mcp.Tool{Name: "deployment_status", Description: "Report on an application's latest deployment."},
 		func(ctx context.Context, _ *mcp.CallToolRequest, d deployment) (*mcp.CallToolResult, status, error) {
-			code, body, err := get(ctx, base+"/deployments/"+url.PathEscape(d.App))
-			if err == nil && code != http.StatusOK {
-				err = fmt.Errorf("the API answered %d: %s", code, body)
-			}
-			return nil, status{body}, err
+			report, err := fetchStatus(ctx, base, d.App)
+			return nil, report, err
 		})
 
 	mcp.AddTool(server, &mcp.Tool{Name: "direct_access", Description: "Get a URL for calling the deployment API yourself."},
@@ -49,16 +46,20 @@ func serve(ctx context.Context) error {
 	return server.Run(ctx, &mcp.StdioTransport{})
 }
 
-func get(ctx context.Context, address string) (code int, body string, err error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+// fetchStatus sends no key: the gateway behind base adds it.
+func fetchStatus(ctx context.Context, base, app string) (status, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, base+"/deployments/"+url.PathEscape(app), nil)
 	if err != nil {
-		return 0, "", err
+		return status{}, err
 	}
 	reply, err := http.DefaultClient.Do(request)
 	if err != nil {
-		return 0, "", err
+		return status{}, err
 	}
 	defer reply.Body.Close()
-	content, err := io.ReadAll(reply.Body)
-	return reply.StatusCode, string(content), err
+	body, err := io.ReadAll(reply.Body)
+	if err == nil && reply.StatusCode != http.StatusOK {
+		err = fmt.Errorf("the API answered %d: %s", reply.StatusCode, body)
+	}
+	return status{string(body)}, err
 }
