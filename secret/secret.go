@@ -13,8 +13,7 @@ import (
 	"log/slog"
 )
 
-// Redacted is what a Value prints as.
-const Redacted = "[redacted]"
+const redacted = "[redacted]"
 
 // Value is an immutable secret. The zero Value is empty.
 type Value struct {
@@ -46,17 +45,17 @@ func (v Value) Equal(other Value) bool {
 	return subtle.ConstantTimeCompare(a[:], b[:]) == 1
 }
 
-// String returns [Redacted].
-func (Value) String() string { return Redacted }
+// String returns "[redacted]".
+func (Value) String() string { return redacted }
 
-// Format prints [Redacted] for every verb.
-func (Value) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, Redacted) }
+// Format prints "[redacted]" for every verb.
+func (Value) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, redacted) }
 
-// LogValue logs [Redacted].
-func (Value) LogValue() slog.Value { return slog.StringValue(Redacted) }
+// LogValue logs "[redacted]".
+func (Value) LogValue() slog.Value { return slog.StringValue(redacted) }
 
-// MarshalText encodes [Redacted].
-func (Value) MarshalText() ([]byte, error) { return []byte(Redacted), nil }
+// MarshalText encodes "[redacted]".
+func (Value) MarshalText() ([]byte, error) { return []byte(redacted), nil }
 
 // Sealable is a Value inside a record that is encrypted as a whole. It keeps
 // its text in binary encodings and is redacted everywhere else.

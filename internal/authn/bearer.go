@@ -17,8 +17,6 @@ var (
 	ErrUnavailable     = errors.New("the issuer's keys are unavailable")
 )
 
-func isUnavailable(err error) bool { return errors.Is(err, ErrUnavailable) }
-
 // Bearer returns the token of a request's one Authorization header, or "".
 func Bearer(r *http.Request) string {
 	values := r.Header["Authorization"]

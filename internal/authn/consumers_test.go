@@ -174,7 +174,7 @@ func TestCertificateMustBeVerifiedAndCurrent(t *testing.T) {
 func TestOperators(t *testing.T) {
 	issuer := authntest.NewIssuer(t)
 	operators := authn.NewOperators([]*authn.Operator{
-		{Name: "ops", Token: secret.Ref{Scheme: secret.Env, Name: "ops"}},
+		{Name: "ops", Token: secret.Ref{Scheme: secret.Env, Name: "ops"}, Roles: authn.Roles},
 		{Name: "staff", JWT: prepared(t, authn.JWT{Issuer: issuer.URL}), Roles: []authn.Role{authn.Viewer}},
 	}, secrets{"ops": "token-ops"})
 	for token, want := range map[string]string{

@@ -110,7 +110,7 @@ func TestBadTokens(t *testing.T) {
 		{"unlisted subject", issuer.Token("node"), "not among"},
 		{"control character", issuer.Token("pod\nadmin"), "control character"},
 		{"long subject", issuer.Token("pod" + strings.Repeat("x", 600)), "longer than 512"},
-		{"long token", issuer.Token("pod", claims{"pad": strings.Repeat("x", authn.MaxTokenBytes)}), "longer than 65536"},
+		{"long token", issuer.Token("pod", claims{"pad": strings.Repeat("x", 64<<10)}), "longer than 65536"},
 	} {
 		subject, _, err := settings.Verify(t.Context(), c.token)
 		if !errors.Is(err, authn.ErrUnauthenticated) || !strings.Contains(err.Error(), c.want) || subject != "" {

@@ -3,7 +3,6 @@ package authn
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +10,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/leasegate/leasegate/internal/secrets"
 	"github.com/leasegate/leasegate/internal/weburl"
 )
 
@@ -61,15 +61,9 @@ func (s keySource) checkFile() error {
 }
 
 func (s keySource) client() (*http.Client, error) {
-	var roots *x509.CertPool
-	if s.caFile != "" {
-		pem, err := os.ReadFile(s.caFile)
-		if err != nil {
-			return nil, err
-		}
-		if roots = x509.NewCertPool(); !roots.AppendCertsFromPEM(pem) {
-			return nil, errors.New("holds no PEM certificate")
-		}
+	roots, err := secrets.ReadCertPool(s.caFile)
+	if err != nil {
+		return nil, err
 	}
 	return &http.Client{
 		// Fetches are rare, and a reload must leave no connection behind.

@@ -66,9 +66,6 @@ func (o *Operator) Accepts(subject string) bool {
 // Principal returns the operator as the holder of a verified subject.
 func (o *Operator) Principal(subject string) Principal {
 	principal := Principal{Name: o.Name, Roles: o.Roles}
-	if principal.Roles == nil {
-		principal.Roles = []Role{Viewer, Approver, Revoker}
-	}
 	if o.JWT != nil {
 		principal.Name += "/" + subject
 	}

@@ -70,6 +70,9 @@ const (
 	Revoker  Role = "revoker"
 )
 
+// Roles lists them all.
+var Roles = []Role{Viewer, Approver, Revoker}
+
 // Operator is a person, or class of people, known by exactly one of Token and JWT.
 type Operator struct {
 	Name  string     `yaml:"name"`

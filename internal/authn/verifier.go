@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 
@@ -16,8 +17,7 @@ import (
 )
 
 const (
-	// MaxTokenBytes is the longest bearer token.
-	MaxTokenBytes = 64 << 10
+	maxTokenBytes = 64 << 10
 	// clockSkew is how far an issuer's clock may run ahead. Expiry gets no such grace.
 	clockSkew = time.Minute
 
@@ -73,8 +73,8 @@ func (v *verifier) add(position int, settings *JWT) {
 
 // verify finds the first party that accepts the token.
 func (v *verifier) verify(ctx context.Context, token string) (*proof, error) {
-	if len(token) > MaxTokenBytes {
-		return nil, fmt.Errorf("%w: the token is longer than %d bytes", ErrUnauthenticated, MaxTokenBytes)
+	if len(token) > maxTokenBytes {
+		return nil, fmt.Errorf("%w: the token is longer than %d bytes", ErrUnauthenticated, maxTokenBytes)
 	}
 	id := sha256.Sum256([]byte(token))
 	if known, ok := v.proofs.Get(id); ok {
@@ -113,7 +113,7 @@ func (v *verifier) prove(ctx context.Context, token string) (*proof, error) {
 			return &proof{party, claims.Subject, payload, claims.Expiry.Time(), edition}, nil
 		}
 		// Going on would let an outage turn the caller into a later party.
-		if isUnavailable(err) {
+		if errors.Is(err, ErrUnavailable) {
 			break
 		}
 	}

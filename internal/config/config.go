@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"time"
 
+	"github.com/leasegate/leasegate/credat"
 	"github.com/leasegate/leasegate/internal/authn"
 	"github.com/leasegate/leasegate/internal/policy"
 	"github.com/leasegate/leasegate/internal/secrets"
@@ -63,6 +64,12 @@ func (c *Config) Service(name string) *Service { return c.services[name] }
 // Consumer returns the consumer of that name, or nil.
 func (c *Config) Consumer(name string) *authn.Consumer { return c.consumers[name] }
 
+// CredatOwner is an owner, and the consumer that its agents log in as.
+type CredatOwner struct {
+	credat.Owner
+	Consumer string
+}
+
 // TLS is a certificate with its key, and for a listener the CA of its clients.
 type TLS struct {
 	CertFile     string     `yaml:"cert_file"`
@@ -114,6 +121,14 @@ type ForwardProxy struct {
 	TLS        *TLS       `yaml:"tls"`
 	CACertFile string     `yaml:"ca_cert_file"`
 	CAKey      secret.Ref `yaml:"ca_key"`
+}
+
+// CA returns the configured certificate authority, or nil if the gateway is to make its own.
+func (p *ForwardProxy) CA() *TLS {
+	if p.CACertFile == "" {
+		return nil
+	}
+	return &TLS{CertFile: p.CACertFile, Key: p.CAKey}
 }
 
 // Postgres is the listener for PostgreSQL clients.

@@ -143,46 +143,10 @@ func (l *loader) locate(paths ...*string) {
 
 // certPool locates and reads the ca_file of a section. Without one it returns nil.
 func (l *loader) certPool(at *yamldoc.Node, path *string) *x509.CertPool {
-	if l.locate(path); *path == "" {
-		return nil
-	}
+	l.locate(path)
 	pool, err := secrets.ReadCertPool(*path)
 	if err != nil {
 		l.Add(at, "%v", err)
 	}
 	return pool
-}
-
-// require reports the keys that a section leaves out or leaves empty.
-func (l *loader) require(section *yamldoc.Node, keys ...string) {
-	for _, key := range keys {
-		if n := section.At(key); n.Text == "" && len(n.Children) == 0 {
-			l.Reject(n, "is required")
-		}
-	}
-}
-
-// exactlyOne reports a section that has none of the keys, or several.
-func (l *loader) exactlyOne(section *yamldoc.Node, keys ...string) {
-	var given []*yamldoc.Node
-	for _, key := range keys {
-		if n := section.At(key); n.Given() || l.Rejected(n) {
-			given = append(given, n)
-		}
-	}
-	if len(given) == 0 {
-		l.Add(section, "needs one of %s", strings.Join(keys, ", "))
-	} else if len(given) > 1 {
-		l.Add(given[1], "does not go with %s; give only one of %s", given[0].Key, strings.Join(keys, ", "))
-	}
-}
-
-// positive gives a number that is left out its default, and refuses a zero.
-func positive[T ~int | ~int64](l *loader, at *yamldoc.Node, value *T, byDefault T) {
-	if *value > 0 {
-		return
-	}
-	if *value = byDefault; at.Given() {
-		l.Add(at, "must be more than 0")
-	}
 }

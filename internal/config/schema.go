@@ -26,7 +26,7 @@ func Schema(kinds exchangers.Kinds) *jsonschema.Schema {
 		reflect.TypeFor[secret.Ref]():         reference,
 		reflect.TypeFor[secret.Value]():       reference,
 		reflect.TypeFor[authn.PublicKey]():    {Types: []string{"string", "object"}},
-		reflect.TypeFor[authn.Role]():         yamldoc.Enum(allRoles...),
+		reflect.TypeFor[authn.Role]():         yamldoc.Enum(authn.Roles...),
 		reflect.TypeFor[crp.Classification](): yamldoc.Enum(crp.Public, crp.Internal, crp.Confidential, crp.Restricted),
 		reflect.TypeFor[policy.Effect]():      yamldoc.Enum(policy.Allow, policy.RequireApproval, policy.Deny, policy.Quarantine),
 	}

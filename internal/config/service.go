@@ -3,6 +3,7 @@ package config
 import (
 	"crypto/x509"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/leasegate/leasegate/crp"
@@ -91,4 +92,13 @@ type TransactionValue struct {
 type Env struct {
 	BaseURL []string `yaml:"base_url"`
 	APIKey  []string `yaml:"api_key"`
+}
+
+// ProviderScopes returns what some of the service's scopes ask of its identity provider, sorted.
+func (s *Service) ProviderScopes(names []string) (scopes []string) {
+	for _, name := range names {
+		scopes = append(scopes, s.Scopes[name].Request...)
+	}
+	slices.Sort(scopes)
+	return slices.Compact(scopes)
 }

@@ -2,7 +2,6 @@ package credential_test
 
 import (
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -61,7 +60,7 @@ func TestATokenCannotAddAHeader(t *testing.T) {
 
 func TestWhoMayNameAnIdentity(t *testing.T) {
 	f := newFolder(t)
-	if _, err := f.load("type: probe").Bind("a", nil); !errors.Is(err, credential.ErrNotShared) {
+	if _, err := f.load("type: probe").Bind("a", nil); !strings.Contains(fmt.Sprint(err), "marked shared") {
 		t.Errorf("got %v", err)
 	}
 	if shared := f.load("type: probe\nshared: true"); bind(t, shared, "a") != bind(t, shared, "") || !shared.Shared() {
@@ -72,7 +71,7 @@ func TestWhoMayNameAnIdentity(t *testing.T) {
 		"type: probe\nidentities: {a: {client: a}}", "type: probe\nbasic_username: ${identity}", "type: probe\ntemplate: ${identity} ${secret}",
 	} {
 		template := f.load(block)
-		if _, err := template.Bind("", nil); !errors.Is(err, credential.ErrIdentityRequired) || !template.PerIdentity() || template.Shared() {
+		if _, err := template.Bind("", nil); !strings.Contains(fmt.Sprint(err), "needs an identityScope") || !template.PerIdentity() || template.Shared() {
 			t.Errorf("%q: got %v", block, err)
 		}
 	}

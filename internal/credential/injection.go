@@ -1,11 +1,12 @@
-// Package credential turns a service's credential block into what goes on a
-// request: it binds the block to one identity, and places the resulting token.
-//
-// Placeholders expand as data. They cannot leave a folder, pick another secret
-// or host, or add a field.
 package credential
 
 import (
+	"encoding/base64"
+	"errors"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
 	"github.com/leasegate/leasegate/exchangers"
 	"github.com/leasegate/leasegate/secret"
 )
@@ -28,4 +29,40 @@ type Injection struct {
 	// Secrets is everything that must not come back in a reply: the token, and for
 	// Basic also "username:password", both plain and as it is sent.
 	Secrets []secret.Value
+}
+
+// Inject makes a token ready to go on requests.
+func (b *Bound) Inject(token exchangers.Token) (*Injection, error) {
+	p, text := b.placement, token.Value.Reveal()
+	injection := &Injection{Place: p.place, Token: token.Value}
+	if text != "" {
+		injection.Secrets = append(injection.Secrets, token.Value)
+	}
+	if signing, ok := b.Exchanger.(exchangers.Signing); ok {
+		signer, err := signing.Signer(token)
+		if err != nil {
+			return nil, showable(err)
+		}
+		if revealing, ok := signer.(exchangers.Revealing); ok {
+			injection.Secrets = append(injection.Secrets, revealing.Secrets()...)
+		}
+		if injection.Signer = signer; signer != nil {
+			return injection, nil
+		}
+	}
+	if p.around == nil {
+		pair := p.username + ":" + text
+		encoded := base64.StdEncoding.EncodeToString([]byte(pair))
+		injection.Value = secret.New("Basic " + encoded)
+		injection.Secrets = append(injection.Secrets, secret.New(pair), secret.New(encoded))
+	} else {
+		injection.Value = secret.New(strings.Join(p.around, text))
+	}
+	switch {
+	case text == "":
+		return nil, errors.New("the token is empty")
+	case p.place.Header != "" && !httpguts.ValidHeaderFieldValue(injection.Value.Reveal()):
+		return nil, errors.New("the secret or token holds a line break or control character, which a header cannot carry")
+	}
+	return injection, nil
 }

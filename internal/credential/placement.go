@@ -2,7 +2,6 @@ package credential
 
 import (
 	"cmp"
-	"encoding/base64"
 	"errors"
 	"net/http"
 	"slices"
@@ -12,7 +11,6 @@ import (
 
 	"github.com/leasegate/leasegate/exchangers"
 	"github.com/leasegate/leasegate/internal/yamldoc"
-	"github.com/leasegate/leasegate/secret"
 )
 
 const (
@@ -115,40 +113,4 @@ func (b *binding) place(common *commonKeys, exchanger exchangers.Exchanger) (p p
 		return p, &exchangers.FieldError{Field: field, Problem: err.Error()}
 	}
 	return p, nil
-}
-
-// Inject makes a token ready to go on requests.
-func (b *Bound) Inject(token exchangers.Token) (*Injection, error) {
-	p, text := b.placement, token.Value.Reveal()
-	injection := &Injection{Place: p.place, Token: token.Value}
-	if text != "" {
-		injection.Secrets = append(injection.Secrets, token.Value)
-	}
-	if signing, ok := b.Exchanger.(exchangers.Signing); ok {
-		signer, err := signing.Signer(token)
-		if err != nil {
-			return nil, showable(err)
-		}
-		if revealing, ok := signer.(exchangers.Revealing); ok {
-			injection.Secrets = append(injection.Secrets, revealing.Secrets()...)
-		}
-		if injection.Signer = signer; signer != nil {
-			return injection, nil
-		}
-	}
-	if p.around == nil {
-		pair := p.username + ":" + text
-		encoded := base64.StdEncoding.EncodeToString([]byte(pair))
-		injection.Value = secret.New("Basic " + encoded)
-		injection.Secrets = append(injection.Secrets, secret.New(pair), secret.New(encoded))
-	} else {
-		injection.Value = secret.New(strings.Join(p.around, text))
-	}
-	switch {
-	case text == "":
-		return nil, errors.New("the token is empty")
-	case p.place.Header != "" && !httpguts.ValidHeaderFieldValue(injection.Value.Reveal()):
-		return nil, errors.New("the secret or token holds a line break or control character, which a header cannot carry")
-	}
-	return injection, nil
 }

@@ -1,3 +1,8 @@
+// Package credential turns a service's credential block into what goes on a
+// request: it binds the block to one identity, and places the resulting token.
+//
+// Placeholders expand as data. They cannot leave a folder, pick another secret
+// or host, or add a field.
 package credential
 
 import (

@@ -11,13 +11,17 @@ import (
 
 // transportFor returns the one transport of all identities that trust caFile.
 // It ignores the environment's proxy, which would see root secrets unasked.
-func (t *Template) transportFor(caFile string) (transport *http.Transport, err error) {
-	if transport = t.transports[caFile]; transport != nil {
+func (t *Template) transportFor(caFile string) (*http.Transport, error) {
+	if transport := t.transports[caFile]; transport != nil {
 		return transport, nil
 	}
-	transport = &http.Transport{
+	roots, err := secrets.ReadCertPool(secrets.Abs(t.around.Dir, caFile))
+	if err != nil {
+		return nil, err
+	}
+	transport := &http.Transport{
 		DialContext:            (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
-		TLSClientConfig:        &tls.Config{MinVersion: tls.VersionTLS12},
+		TLSClientConfig:        &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: roots},
 		TLSHandshakeTimeout:    10 * time.Second,
 		ForceAttemptHTTP2:      true,
 		HTTP2:                  &http.HTTP2Config{SendPingTimeout: 15 * time.Second, PingTimeout: 5 * time.Second},
@@ -27,11 +31,6 @@ func (t *Template) transportFor(caFile string) (transport *http.Transport, err e
 	}
 	if t.around.Proxy != nil {
 		transport.Proxy = http.ProxyURL(t.around.Proxy)
-	}
-	if caFile != "" {
-		if transport.TLSClientConfig.RootCAs, err = secrets.ReadCertPool(secrets.Abs(t.around.Dir, caFile)); err != nil {
-			return nil, err
-		}
 	}
 	t.transports[caFile] = transport
 	return transport, nil

@@ -25,7 +25,6 @@ import (
 
 // What every test gateway is given, in the files token and master.key beside its configuration.
 const (
-	Consumer  = "test"
 	Token     = "token-of-the-test-consumer-0123456789"
 	MasterKey = "dGVzdC1tYXN0ZXIta2V5LW9mLXRoaXJ0eS10d28tYnk="
 )

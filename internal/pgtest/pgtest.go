@@ -19,10 +19,10 @@ import (
 	"github.com/leasegate/leasegate/internal/testenv"
 )
 
-// Role is unprivileged, logs in with Password by SCRAM, and owns Database.
+// Role is unprivileged, logs in with Password by SCRAM, and owns the database.
 const (
 	Role     = "agent"
-	Database = "work"
+	database = "work"
 	// Password needs quoting in both forms of a connection string, and begins with the last byte of an idle server's reply.
 	Password = `I canary'db@pass/4e7a\91`
 )
@@ -89,13 +89,13 @@ func Start(t testing.TB) *Server {
 		return err == nil && conn.Close(context.Background()) == nil
 	})
 	s.Exec(t, fmt.Sprintf("create role %s login password $$%s$$", Role, Password))
-	s.Exec(t, fmt.Sprintf("create database %s owner %s", Database, Role))
+	s.Exec(t, fmt.Sprintf("create database %s owner %s", database, Role))
 	return s
 }
 
 // URL is a connection string for [Role].
 func (s *Server) URL() string {
-	return (&url.URL{Scheme: "postgres", User: url.UserPassword(Role, Password), Host: s.Addr, Path: Database}).String()
+	return (&url.URL{Scheme: "postgres", User: url.UserPassword(Role, Password), Host: s.Addr, Path: database}).String()
 }
 
 // Exec runs a statement as the superuser, and returns how many rows it met.

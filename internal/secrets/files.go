@@ -18,8 +18,12 @@ func Abs(dir, path string) string {
 	return filepath.Join(dir, path)
 }
 
-// ReadCertPool reads a file of CA certificates. Its errors do not name the file.
+// ReadCertPool reads a file of CA certificates. For an empty path it returns nil,
+// which stands for the system's. Its errors do not name the file.
 func ReadCertPool(path string) (*x509.CertPool, error) {
+	if path == "" {
+		return nil, nil
+	}
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return nil, errors.New(withoutPath(err))

@@ -24,9 +24,8 @@ import (
 const (
 	// MaxAge is how long a secret is used before it is read again.
 	MaxAge = time.Second
-	// MaxBytes is the size of the largest secret.
-	MaxBytes = 64 << 10
 
+	maxBytes  = 64 << 10
 	maxCached = 200_000
 )
 
@@ -126,12 +125,12 @@ func readFile(path string) (secret.Value, error) {
 // ReadFrom reads one secret, less what editors and shells add: a byte order mark
 // and line ends at the end.
 func ReadFrom(source io.Reader) (secret.Value, error) {
-	data, err := io.ReadAll(io.LimitReader(source, MaxBytes+1))
+	data, err := io.ReadAll(io.LimitReader(source, maxBytes+1))
 	if err != nil {
 		return secret.Value{}, err
 	}
-	if len(data) > MaxBytes {
-		return secret.Value{}, fmt.Errorf("the secret is larger than %d KiB", MaxBytes>>10)
+	if len(data) > maxBytes {
+		return secret.Value{}, fmt.Errorf("the secret is larger than %d KiB", maxBytes>>10)
 	}
 	data, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), data) // bad UTF-16 is replaced
 	text := strings.TrimRight(string(data), "\r\n")

@@ -65,7 +65,7 @@ func TestAFailureNamesItsCause(t *testing.T) {
 		{Scheme: secret.File, Name: dir + "/" + strings.Repeat("n", 300)}: "cannot be read",
 		{Scheme: secret.File, Name: dir}:                                  "not a regular file",
 		file(t, dir+"/blank", " \n"):                                      "is empty",
-		file(t, dir+"/large", strings.Repeat("x", secrets.MaxBytes+1)):    "larger than 64 KiB",
+		file(t, dir+"/large", strings.Repeat("x", 64<<10+1)):              "larger than 64 KiB",
 	} {
 		_, err := r.Resolve(ref)
 		failure, ok := errors.AsType[*secrets.Error](err)

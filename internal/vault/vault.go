@@ -32,8 +32,7 @@ const (
 	maxEntries = 1 << 17
 )
 
-// ErrNotFound means that the vault has no secret of that name.
-var ErrNotFound = errors.New("the vault has no such secret")
+var errNotFound = errors.New("the vault has no such secret")
 
 var validName = regexp.MustCompile(`^[^\s\pC=]+$`)
 
@@ -75,7 +74,7 @@ func (v *Vault) Get(name string) (secret.Value, error) {
 	}
 	found, ok := all[name]
 	if !ok {
-		return secret.Value{}, ErrNotFound
+		return secret.Value{}, errNotFound
 	}
 	return found.Value.Value, nil
 }
@@ -118,7 +117,7 @@ func (v *Vault) Set(name string, value secret.Value) error {
 func (v *Vault) Remove(name string) error {
 	return v.update(func(all entries) error {
 		if _, ok := all[name]; !ok {
-			return ErrNotFound
+			return errNotFound
 		}
 		delete(all, name)
 		return nil

@@ -90,22 +90,6 @@ func (d *Decoder) decode(n *Node, v reflect.Value) {
 	}
 }
 
-// Expect reports whether n is of a kind, and rejects it if not.
-func (p *Problems) Expect(n *Node, kind Kind) bool {
-	switch n.Kind {
-	case kind:
-		return true
-	case Absent:
-		p.Reject(n, "is required")
-	case Null:
-		p.Reject(n, "has no value")
-	default:
-		names := map[Kind]string{Scalar: "a single value", List: "a list", Mapping: "a mapping of keys to values"}
-		p.Reject(n, "must be %s, not %s", names[kind], names[n.Kind])
-	}
-	return false
-}
-
 func (d *Decoder) decodeFields(n *Node, fields []Field) {
 	if n.Kind == Null || !d.Problems.Expect(n, Mapping) {
 		return

@@ -2,6 +2,7 @@ package yamldoc
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,8 +13,7 @@ const (
 	maxKept  = 1000
 )
 
-// Problem is one fault in a file.
-type Problem struct {
+type problem struct {
 	Line    int
 	Path    string
 	Message string
@@ -23,7 +23,7 @@ type Problem struct {
 type Problems struct {
 	File string
 
-	found []Problem
+	found []problem
 	// rejected holds the paths that could not be read. What follows from that goes unsaid.
 	rejected map[string]bool
 	// tainted holds the paths that have a fault in or beneath them.
@@ -33,7 +33,7 @@ type Problems struct {
 // Add reports a fault at a node, unless it lies in one that was rejected.
 func (p *Problems) Add(at *Node, format string, args ...any) {
 	if !p.Full() && !p.Rejected(at) {
-		p.found = append(p.found, Problem{at.Line, at.Path(), fmt.Sprintf(format, args...)})
+		p.found = append(p.found, problem{at.Line, at.Path(), fmt.Sprintf(format, args...)})
 		p.taint(at)
 	}
 }
@@ -48,6 +48,22 @@ func (p *Problems) Rejected(n *Node) bool {
 func (p *Problems) Reject(at *Node, format string, args ...any) {
 	p.Add(at, format, args...)
 	p.silence(at)
+}
+
+// Expect reports whether n is of a kind, and rejects it if not.
+func (p *Problems) Expect(n *Node, kind Kind) bool {
+	switch n.Kind {
+	case kind:
+		return true
+	case Absent:
+		p.Reject(n, "is required")
+	case Null:
+		p.Reject(n, "has no value")
+	default:
+		names := map[Kind]string{Scalar: "a single value", List: "a list", Mapping: "a mapping of keys to values"}
+		p.Reject(n, "must be %s, not %s", names[kind], names[n.Kind])
+	}
+	return false
 }
 
 // Full reports whether so many faults have been found that no more are kept.
@@ -72,41 +88,31 @@ func (p *Problems) taint(at *Node) {
 }
 
 func (p *Problems) addAtLine(line int, message string) {
-	p.found = append(p.found, Problem{Line: line, Message: message})
+	p.found = append(p.found, problem{Line: line, Message: message})
 }
 
 // Within reports whether a fault has been found in the node or beneath it.
 func (p *Problems) Within(n *Node) bool { return p.Full() || len(p.tainted) > 0 && p.tainted[n.Path()] }
 
-// Err returns the faults as an [*Error], or nil when there are none.
+// Err gives each fault a line, as "file:line: path: message", in the order of the
+// file. It is nil when there are none.
 func (p *Problems) Err() error {
 	if len(p.found) == 0 {
 		return nil
 	}
-	seen := map[Problem]bool{}
-	problems := slices.DeleteFunc(slices.Clone(p.found), func(problem Problem) bool {
-		repeated := seen[problem]
-		seen[problem] = true
+	seen := map[problem]bool{}
+	problems := slices.DeleteFunc(slices.Clone(p.found), func(each problem) bool {
+		repeated := seen[each]
+		seen[each] = true
 		return repeated
 	})
-	slices.SortStableFunc(problems, func(a, b Problem) int { return cmp.Compare(a.Line, b.Line) })
-	return &Error{p.File, problems}
-}
-
-// Error lists the faults of a file in the order of their lines.
-type Error struct {
-	File     string
-	Problems []Problem
-}
-
-// Error gives one line to each fault, as "file:line: path: message".
-func (e *Error) Error() string {
+	slices.SortStableFunc(problems, func(a, b problem) int { return cmp.Compare(a.Line, b.Line) })
 	var lines []string
-	for _, p := range e.Problems[:min(len(e.Problems), maxShown)] {
-		lines = append(lines, fmt.Sprintf("%s:%d: %s", e.File, p.Line, strings.TrimPrefix(p.Path+": "+p.Message, ": ")))
+	for _, each := range problems[:min(len(problems), maxShown)] {
+		lines = append(lines, fmt.Sprintf("%s:%d: %s", p.File, each.Line, strings.TrimPrefix(each.Path+": "+each.Message, ": ")))
 	}
-	if more := len(e.Problems) - maxShown; more > 0 {
-		lines = append(lines, fmt.Sprintf("%s: and at least %d more", e.File, more))
+	if more := len(problems) - maxShown; more > 0 {
+		lines = append(lines, fmt.Sprintf("%s: and at least %d more", p.File, more))
 	}
-	return strings.Join(lines, "\n")
+	return errors.New(strings.Join(lines, "\n"))
 }

@@ -70,12 +70,12 @@ func (l *loader) listener(each listener) {
 			*each.publicURL = u.String()
 		}
 	case port != "0":
-		*each.publicURL = URLOf(each.address, each.tls != nil)
+		*each.publicURL = localURL(each.address, each.tls != nil)
 	}
 }
 
-// URLOf returns the URL at which this machine reaches a listener of its own.
-func URLOf(address string, secure bool) string {
+// localURL returns the URL at which this machine reaches a listener of its own.
+func localURL(address string, secure bool) string {
 	host, port, _ := net.SplitHostPort(address)
 	if addr, err := netip.ParseAddr(host); host == "" || err == nil && addr.IsUnspecified() {
 		host = "127.0.0.1" // [::] takes IPv4 too
@@ -113,12 +113,4 @@ func (l *loader) keyPair(at *yamldoc.Node, t *TLS) {
 		l.locate(&t.CertFile)
 		t.clientCAs = l.certPool(at.At("client_ca_file"), &t.ClientCAFile)
 	}
-}
-
-// CA returns the configured certificate authority, or nil if the gateway is to make its own.
-func (p *ForwardProxy) CA() *TLS {
-	if p.CACertFile == "" {
-		return nil
-	}
-	return &TLS{CertFile: p.CACertFile, Key: p.CAKey}
 }

@@ -6,12 +6,6 @@ import (
 	"github.com/leasegate/leasegate/internal/yamldoc"
 )
 
-// CredatOwner is an owner, and the consumer that its agents log in as.
-type CredatOwner struct {
-	credat.Owner
-	Consumer string
-}
-
 // credat refuses an owner who is in seen, since the owner alone picks the consumer.
 func (l *loader) credat(at *yamldoc.Node, consumer *authn.Consumer, seen firstLines[string]) {
 	given := consumer.Credat
