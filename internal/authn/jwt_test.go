@@ -197,18 +197,18 @@ func TestPrepare(t *testing.T) {
 	const https, plain = "https://issuer.example", "http://issuer.example"
 	text := written(t, []byte("text"))
 	for want, settings := range map[string]authn.JWT{
-		"issuer is required":         {Audience: "a"},
-		"audience is required":       {Issuer: https},
-		"not both":                   {Issuer: https, Audience: "a", JWKSURL: https, JWKSFile: text},
-		"subjects is empty":          {Issuer: https, Audience: "a", Subjects: lease.Patterns{}},
-		"issuer: must be a URL":      {Issuer: "cluster", Audience: "a"},
-		"issuer: plain http://":      {Issuer: plain, Audience: "a"},
-		"jwks_url: plain http://":    {Issuer: https, Audience: "a", JWKSURL: plain},
-		"not hold a password":        {Issuer: "https://user:pass@issuer.example", Audience: "a"},
-		"ca_file: holds no PEM":      {Issuer: https, Audience: "a", CAFile: text},
-		"jwks_file: not a JWK Set":   {Issuer: https, Audience: "a", JWKSFile: text},
-		"jwks_file: open":            {Issuer: https, Audience: "a", JWKSFile: text + ".missing"},
-		"jwks_file: holds no public": {Issuer: https, Audience: "a", JWKSFile: written(t, []byte(`{"keys":[{"kty":"oct","k":"c2VjcmV0"}]}`))},
+		"issuer is required":             {Audience: "a"},
+		"audience is required":           {Issuer: https},
+		"not both":                       {Issuer: https, Audience: "a", JWKSURL: https, JWKSFile: text},
+		"subjects is empty":              {Issuer: https, Audience: "a", Subjects: lease.Patterns{}},
+		"issuer: must be a URL":          {Issuer: "cluster", Audience: "a"},
+		"issuer: plain http://":          {Issuer: plain, Audience: "a"},
+		"jwks_url: plain http://":        {Issuer: https, Audience: "a", JWKSURL: plain},
+		"not hold a password":            {Issuer: "https://user:pass@issuer.example", Audience: "a"},
+		"ca_file: the file holds no PEM": {Issuer: https, Audience: "a", CAFile: text},
+		"jwks_file: not a JWK Set":       {Issuer: https, Audience: "a", JWKSFile: text},
+		"jwks_file: open":                {Issuer: https, Audience: "a", JWKSFile: text + ".missing"},
+		"jwks_file: holds no public":     {Issuer: https, Audience: "a", JWKSFile: written(t, []byte(`{"keys":[{"kty":"oct","k":"c2VjcmV0"}]}`))},
 	} {
 		if err := settings.Prepare(); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
