@@ -166,6 +166,9 @@ type Fleet interface {
 	// Now is the store's clock, which all replicas share. It never runs backwards,
 	// and costs no I/O.
 	Now() time.Time
+	// Lag is how much time Now has lost to a clock that was set back. The two together
+	// keep up with the time that really passes, which a provider's token lives by. It costs no I/O.
+	Lag() time.Duration
 	// Epoch changes whenever the store may have lost writes, and what was granted in
 	// an earlier one is void. After a read has returned, Epoch accounts for any loss
 	// that the read could have seen. It costs no I/O, and is zero until first contact.

@@ -12,6 +12,9 @@
 // the stream of notices. [Store.Publish] returns when every registered replica has
 // acknowledged, or when that second has passed.
 //
+// Time is Redis's. The fleet counts how far that is set back, by the monotonic clocks
+// of its replicas, and [Store.Lag] tells any replica, also one that starts later.
+//
 // A revocation waits for every Redis replica that is online, and on Redis 7.2 or
 // later for the append-only file.
 //

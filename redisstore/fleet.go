@@ -145,12 +145,12 @@ func (s *Store) syncIn(ctx context.Context, e *era) (owing bool, err error) {
 		f.freshUntil.Store(0)
 		heard = -1
 	}
-	st := fleetStep(syncScript, e.epoch, f.id, heard)
+	st := fleetStep(syncScript, e.epoch, f.id, heard, s.clock.steady().UnixMilli())
 	if err := s.servers.run(ctx, st); err != nil {
 		return false, err
 	}
 	notices, head, since := st.reply.list(1), st.reply.number(2), st.reply.number(3)
-	s.clock.set(time.UnixMicro(st.reply.number(4)))
+	s.clock.set(time.UnixMicro(st.reply.number(4)), time.Duration(st.reply.number(5))*time.Millisecond)
 
 	for i := range notices {
 		f.hear(e, notices.text(i))

@@ -106,12 +106,27 @@ func TestNowFollowsRedisNotThisMachine(t *testing.T) {
 func TestTheClockSlowsRatherThanTurnsBack(t *testing.T) {
 	local, redis := time.Unix(0, 0), time.Unix(1000, 0)
 	c := newClock(func() time.Time { return local })
-	c.set(redis)
-	c.set(redis.Add(-2 * time.Second))
+	c.set(redis, 0)
+	c.set(redis.Add(-2*time.Second), 2*time.Second)
 	for _, want := range []int64{1000, 1009, 1018, 1028} {
 		if got := c.now(); !got.Equal(time.Unix(want, 0)) {
 			t.Errorf("after %ds it shows %v, want %d", local.Unix(), got.Unix(), want)
 		}
+		if passed := c.now().Add(c.lag()).Sub(redis); passed != local.Sub(time.Unix(0, 0)) {
+			t.Errorf("after %ds it has counted %v, with its lag", local.Unix(), passed)
+		}
 		local = local.Add(10 * time.Second)
+	}
+}
+
+func TestAClockThatWasSetBackWhileNoReplicaRanIsCountedOnce(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	must(t, open(t, Options{URL: server.URL()}).Close())
+	server.Do("HINCRBY", fleetKey, "last", time.Hour.Milliseconds())
+	for range 2 {
+		if lag := open(t, Options{URL: server.URL()}).Lag(); lag.Round(10*time.Minute) != time.Hour {
+			t.Errorf("the lag is %v", lag)
+		}
 	}
 }

@@ -142,6 +142,9 @@ func (s *Store) read(ctx context.Context, reads ...markedStep) error {
 // it is this machine's clock.
 func (s *Store) Now() time.Time { return s.clock.now() }
 
+// Lag implements [lease.Fleet].
+func (s *Store) Lag() time.Duration { return s.clock.lag() }
+
 // Epoch implements [lease.Fleet].
 func (s *Store) Epoch() uint64 { return uint64(s.history.era.Load().epoch) }
 

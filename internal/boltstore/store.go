@@ -40,7 +40,7 @@ type Store struct {
 	rolls    map[string]*roll
 	expiries *btree.BTreeG[expiry]
 
-	latest  atomic.Int64 // the greatest time that Now has told
+	clock   clock
 	watcher atomic.Pointer[func([]string)]
 
 	stop    context.CancelFunc
@@ -63,6 +63,8 @@ func Open(path string) (*Store, error) {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop = stop
+	s.recallSetback(ctx)
+	s.workers.Go(func() { s.watchClock(ctx) })
 	s.workers.Go(func() { s.file.commitUntil(ctx.Done()) })
 	s.workers.Go(func() { wait.Every(ctx, sweepEvery, s.sweep) })
 	return s, nil
@@ -135,16 +137,6 @@ func (s *Store) writeRegardless(ctx context.Context, step func(now instant) erro
 		return fmt.Errorf("%w: %w", lease.ErrUnconfirmed, commit.err)
 	}
 	return nil
-}
-
-// Now is the machine's clock, held still if that is set back.
-func (s *Store) Now() time.Time {
-	for now := time.Now().UnixNano(); ; {
-		latest := s.latest.Load()
-		if now <= latest || s.latest.CompareAndSwap(latest, now) {
-			return time.Unix(0, max(now, latest))
-		}
-	}
 }
 
 // Epoch is drawn when the file is made, and never changes.

@@ -202,6 +202,17 @@ func TestAFullDiskRefusesGrantsButNotRevocations(t *testing.T) {
 	})
 }
 
+func TestWhatTheClockLostIsRemembered(t *testing.T) {
+	s := open(t, filepath.Join(t.TempDir(), "store"))
+	s.clock.latest.Store(time.Now().Add(time.Hour).UnixNano()) // as after a step back
+	s.countSetback(t.Context(), time.Hour)
+	for _, s := range []*Store{s, crash(t, s)} {
+		if ahead := time.Until(s.Now().Add(s.Lag())); ahead.Round(time.Minute) != time.Hour {
+			t.Errorf("with its lag the clock is %v ahead of the machine's", ahead)
+		}
+	}
+}
+
 func BenchmarkCreateLease(b *testing.B) {
 	s := open(b, tempPath(b))
 	b.SetParallelism(32)

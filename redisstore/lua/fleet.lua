@@ -4,9 +4,10 @@
 --   head            the number of the last entry
 --   since           from when the registry is known to be complete
 --   last            when a replica last called
+--   setback         how far the clock has been set back in all
 --   replica:ID      until when it is registered, and the last entry that it heard
 local window = tonumber(ARGV[2])
-local fleet, replicas = {epoch = 0, settled = 0, head = 0, since = 0, last = 0}, {}
+local fleet, replicas = {epoch = 0, settled = 0, head = 0, since = 0, last = 0, setback = 0}, {}
 local fields = redis.call('HGETALL', KEYS[1])
 for i = 1, #fields, 2 do
   local lapses, heard = string.match(fields[i + 1], '^(%d+) (%d+)$')

@@ -1,10 +1,16 @@
--- ARGV[3...]: the replica, and the last entry that it heard, or -1 to join
+-- ARGV[3...]: the replica; the last entry that it heard, or -1 to join; and the time
+-- by its own reckoning, with the setback that it knows of
 if not current then
   return {'stale'}
 end
 local heard = ARGV[4] == '-1' and fleet.head or tonumber(ARGV[4])
 if heard > fleet.head then
   return {'backwards'}
+end
+-- A tenth of a window is more than clocks drift between two calls, so drift never adds up.
+local lost = math.max(ARGV[5] - fleet.setback, fleet.last) - now
+if lost > window / 10 then
+  fleet.setback = redis.call('HINCRBY', KEYS[1], 'setback', string.format('%.0f', lost))
 end
 distrust_a_stepped_clock()
 for id, replica in pairs(replicas) do
@@ -19,4 +25,4 @@ if heard < fleet.head then
     notices[i] = entry[2][2]
   end
 end
-return {'ok', notices, fleet.head, fleet.since, micros}
+return {'ok', notices, fleet.head, fleet.since, micros, fleet.setback}

@@ -32,7 +32,7 @@ func (c *Cache) Reject(ctx context.Context, s *Source, rejected secret.Value, ch
 		if evicted = r.Value.Equal(rejected) && r.valid(now) && !tooSoon(r); evicted {
 			r.ExpiresAt, r.RefreshAt, r.EvictedAt, r.Challenge = now, now, now, challenge[:min(len(challenge), maxChallengeSize)]
 		}
-		return records.Write{Skip: !evicted, ExpiresAt: r.keptUntil(s)}, nil
+		return records.Write{Skip: !evicted, ExpiresAt: c.keptUntil(r, s)}, nil
 	})
 	c.local.Drop(s.name)
 	if evicted && err == nil {

@@ -44,7 +44,7 @@ func (m *mint) run(ctx context.Context, ahead bool) (*record, error) {
 				return records.Write{Skip: true}, nil
 			}
 			r.Minter, r.LockedUntil = minter, now.Add(lockLife)
-			return records.Write{ExpiresAt: r.keptUntil(m.source)}, nil
+			return records.Write{ExpiresAt: m.keptUntil(r, m.source)}, nil
 		})
 		switch {
 		case err != nil:
@@ -72,7 +72,7 @@ func (m *mint) locked(ctx context.Context, minter uint64, old *record) (*record,
 				return records.Write{}, errOvertaken
 			}
 			change(r)
-			return records.Write{ExpiresAt: r.keptUntil(m.source)}, nil
+			return records.Write{ExpiresAt: m.keptUntil(r, m.source)}, nil
 		})
 	}
 	stop := every(ctx, lockLife/4, func(ctx context.Context) {
@@ -97,7 +97,7 @@ func (m *mint) locked(ctx context.Context, minter uint64, old *record) (*record,
 	case failed:
 		return nil, r.failure(m.now())
 	case minting == nil && m.source.identity != "":
-		err = m.store.Enroll(ctx, lease.Roll{Name: tokenRoll(m.source.identity)}, m.name, r.keptUntil(m.source))
+		err = m.store.Enroll(ctx, lease.Roll{Name: tokenRoll(m.source.identity)}, m.name, m.keptUntil(r, m.source))
 	}
 	return r, cmp.Or(minting, err)
 }

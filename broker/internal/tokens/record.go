@@ -92,8 +92,9 @@ func (r *record) failure(now time.Time) error {
 	return &failure
 }
 
-func (r *record) keptUntil(s *Source) time.Time {
-	until := slices.MaxFunc([]time.Time{r.ExpiresAt, r.LockedUntil, r.RetryAt}, time.Time.Compare).Add(lease.Grace)
+// keptUntil is when a record leaves the store, by the store's clock.
+func (c *Cache) keptUntil(r *record, s *Source) time.Time {
+	until := slices.MaxFunc([]time.Time{r.ExpiresAt, r.LockedUntil, r.RetryAt}, time.Time.Compare).Add(lease.Grace - c.store.Lag())
 	if !r.Renewal.IsZero() {
 		// It may be all that an idle lease has left to mint with.
 		return until.Add(s.service.MaxLifetime)

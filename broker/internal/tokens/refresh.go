@@ -37,7 +37,7 @@ func (c *Cache) schedule(s *Source, d *demand) {
 		return
 	}
 	r := &refresh{source: s, demand: d}
-	r.timer = time.AfterFunc(d.refreshAt.Sub(c.store.Now()), func() { c.keep(r) })
+	r.timer = time.AfterFunc(d.refreshAt.Sub(c.now()), func() { c.keep(r) })
 	c.refreshes[s.name] = r
 }
 
@@ -77,7 +77,7 @@ func (c *Cache) keep(r *refresh) {
 	if failure, ok := errors.AsType[*exchangers.Error](err); ok {
 		retry = max(failure.RetryAfter, retry)
 	}
-	if err != nil && c.store.Now().Add(retry).Before(r.demand.expiresAt) {
+	if err != nil && c.now().Add(retry).Before(r.demand.expiresAt) {
 		c.postpone(r, retry)
 	}
 }

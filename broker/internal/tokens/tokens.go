@@ -136,8 +136,10 @@ func (c *Cache) Close() {
 	c.mints.Wait()
 }
 
-// now is the fleet's time, as precise as it is stored.
-func (c *Cache) now() time.Time { return c.store.Now().UTC().Truncate(time.Millisecond) }
+// now is the time in a token's record. It makes up for a clock that was set back, as the provider's was not.
+func (c *Cache) now() time.Time {
+	return c.store.Now().Add(c.store.Lag()).UTC().Truncate(time.Millisecond)
+}
 
 // Credential returns what goes on a request of the given lease. It reports whether
 // it had to wait for a mint, during which anything may have changed.
@@ -149,7 +151,7 @@ func (c *Cache) Credential(ctx context.Context, s *Source, user *lease.Key) (_ *
 	if err != nil {
 		return nil, false, err
 	}
-	if waited = t == nil || !t.valid(c.store.Now()); waited {
+	if waited = t == nil || !t.valid(c.now()); waited {
 		if t, err = c.await(ctx, s); err != nil {
 			return nil, true, err
 		}
@@ -228,7 +230,7 @@ func (c *Cache) obtain(s *Source, ahead bool) (*token, error) {
 	if err != nil {
 		return nil, err
 	}
-	if t, _ := c.local.Reload(ctx, s.name); t != nil && t.valid(c.store.Now()) {
+	if t, _ := c.local.Reload(ctx, s.name); t != nil && t.valid(c.now()) {
 		return t, nil
 	}
 	return newToken(minted), nil
