@@ -132,6 +132,28 @@ func TestCapabilitiesAreReplaced(t *testing.T) {
 	}
 }
 
+func TestJWTsAreReplaced(t *testing.T) {
+	const header, signature = "eyJhbGciOiJSUzI1NiJ9", "c2lnbmF0dXJlLW9mLXRoZS10b2tlbg"
+	payload := "eyJzdWIiOiJjYXJvbCJ9" + strings.Repeat("A", 2*maxTextBytes)
+	token := header + "." + payload + "." + signature
+	for _, r := range []*Record{
+		{Context: []byte(`{"auth":"Bearer ` + token + `"}`)},
+		{Context: []byte(`{"auth":"\u0065` + token[1:] + `"}`)},
+		{Context: []byte(`{"auth":"\u001` + token + `"}`)},
+		{Context: []byte(`{"` + strings.Repeat(" ", maxContextBytes-100) + `":"` + token + `"}`)},
+		{Context: []byte(`{"encrypted":"` + header + "..aXYtaXYtaXY." + payload + "." + signature + `"}`)},
+		{Path: "/login/" + strings.ReplaceAll(token, ".", "%2E"), Detail: token},
+	} {
+		if line := string(encode(r)); strings.Contains(line, payload[:20]) || strings.Contains(line, signature) || !json.Valid([]byte(line)) {
+			t.Errorf("logged %.300s", line)
+		}
+	}
+	const innocent = "/surveyJanuary2027.final.csv"
+	if got := Redact(innocent + " " + token); got != innocent+" [jwt]" {
+		t.Errorf("redacted to %.300q", got)
+	}
+}
+
 func TestLongTextIsClipped(t *testing.T) {
 	long := strings.Repeat("é\x00", 1<<18)
 	many := slices.Repeat([]string{long}, 1000)

@@ -2,6 +2,7 @@ package audit
 
 import (
 	"bytes"
+	"encoding/base64"
 	"encoding/json"
 	"regexp"
 	"strconv"
@@ -22,7 +23,14 @@ const (
 	longestCapability = 256
 )
 
-var capability = regexp.MustCompile(lease.IDPrefix + `[0-9a-f]{24,40}|` + lease.SessionPrefix + `[\w-]{24,}`)
+// jwtPrefix is how a JSON object that begins with a letter in quotes reads in base64.
+const jwtPrefix = "eyJ"
+
+var (
+	capability = regexp.MustCompile(lease.IDPrefix + `[0-9a-f]{24,40}|` + lease.SessionPrefix + `[\w-]{24,}`)
+	// jwtShape asks for no signature, so that it also finds a token whose end was cut off.
+	jwtShape = regexp.MustCompile(jwtPrefix + `[\w-]{8,}\.[\w.-]{8,}`)
+)
 
 // tidy makes anyone's text fit for the log: without capabilities, and at most
 // limit bytes and an ellipsis long.
@@ -50,18 +58,36 @@ func cut(text string, limit int) string {
 	return text[:limit]
 }
 
-// Redact replaces lease IDs and session tokens, percent-encoded ones too.
+// Redact replaces lease IDs, session tokens and JWTs, percent-encoded ones too.
 func Redact(text string) string {
 	plain := unescapeWords(text)
-	if !strings.Contains(plain, lease.IDPrefix) && !strings.Contains(plain, lease.SessionPrefix) || !capability.MatchString(plain) {
+	redacted := plain
+	if strings.Contains(redacted, jwtPrefix) {
+		redacted = jwtShape.ReplaceAllStringFunc(redacted, redactJWT)
+	}
+	if strings.Contains(redacted, lease.IDPrefix) || strings.Contains(redacted, lease.SessionPrefix) {
+		redacted = capability.ReplaceAllStringFunc(redacted, redactCapability)
+	}
+	if redacted == plain {
 		return text
 	}
-	return capability.ReplaceAllStringFunc(plain, func(found string) string {
-		if strings.HasPrefix(found, lease.SessionPrefix) {
-			return "[session]"
-		}
-		return "[lease " + lease.ID(found).String() + "]"
-	})
+	return redacted
+}
+
+func redactCapability(found string) string {
+	if strings.HasPrefix(found, lease.SessionPrefix) {
+		return "[session]"
+	}
+	return "[lease " + lease.ID(found).String() + "]"
+}
+
+// redactJWT spares text that only has the shape, such as surveyJanuary2027.final.csv.
+func redactJWT(found string) string {
+	encoded, _, _ := strings.Cut(found, ".")
+	if header, _ := base64.RawURLEncoding.DecodeString(encoded); bytes.Contains(header, []byte(`"alg"`)) {
+		return "[jwt]"
+	}
+	return found
 }
 
 // unescapeWords undoes the percent-encoding of the characters that capabilities are made of.
@@ -85,7 +111,9 @@ func unescapeWords(text string) string {
 
 func isHex(c byte) bool { return '0' <= c && c <= '9' || 'a' <= c|0x20 && c|0x20 <= 'f' }
 
-func isWord(c byte) bool { return isHex(c) || 'a' <= c|0x20 && c|0x20 <= 'z' || c == '-' || c == '_' }
+func isWord(c byte) bool {
+	return isHex(c) || 'a' <= c|0x20 && c|0x20 <= 'z' || c == '-' || c == '_' || c == '.'
+}
 
 // appendContext writes a caller's JSON on one line, or as a clipped string if it is too long or not JSON.
 func appendContext(b []byte, context json.RawMessage) []byte {
@@ -93,7 +121,11 @@ func appendContext(b []byte, context json.RawMessage) []byte {
 	if !ok || len(text) > maxContextBytes {
 		return appendQuoted(b, tidy(text, maxContextBytes))
 	}
-	return append(b, Redact(text)...)
+	redacted := Redact(text)
+	if redacted != text && !json.Valid([]byte(redacted)) { // what was replaced began inside an escape
+		return appendQuoted(b, redacted)
+	}
+	return append(b, redacted...)
 }
 
 // plainJSON compacts JSON and undoes needless escapes, which could hide a capability.
