@@ -3,6 +3,7 @@ package broker_test
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/leasegate/leasegate/crp"
+	"github.com/leasegate/leasegate/internal/audit"
 	"github.com/leasegate/leasegate/internal/authn/authntest"
 	"github.com/leasegate/leasegate/internal/testenv"
 )
@@ -134,6 +136,28 @@ func TestRetirementEndsEverything(t *testing.T) {
 			t.Error("the retired agent's token was kept")
 		}
 		p.expect(t, own, 403, "")
+	})
+}
+
+func TestARetiredWorkloadsRefusalsNameItsAgent(t *testing.T) {
+	onPlatform(t, func(t *testing.T, p platform) {
+		ctx, pod := t.Context(), p.as("pod:1")
+		ok(t, p.put(t, "agent-1", "pod:1", "one"))
+		ok(t, errOf(p.a.Client().RetireAgent(ctx, "agent-1")))
+		refused(t, crp.PolicyDenied, errOf(pod.Use(ctx, graph)))
+		refused(t, crp.ServiceNotFound, errOf(pod.Use(ctx, crp.UseParams{Service: "none"})))
+		refused(t, crp.LeaseNotFound, pod.Release(ctx, "lease-unknown"))
+
+		// The subject is free at once, and nobody's once it has been unbound.
+		ok(t, errors.Join(p.put(t, "agent-2", "pod:1", "two"), p.put(t, "agent-2", "pod:2", "two")))
+		refused(t, crp.PolicyDenied, errOf(pod.Use(ctx, graph)))
+		var named []string
+		for _, r := range events(t, p.b, audit.Refusal) {
+			named = append(named, r.Self)
+		}
+		if want := []string{"agent-1", "agent-1", "agent-1", ""}; !slices.Equal(named, want) {
+			t.Errorf("the refusals name %q, want %q", named, want)
+		}
 	})
 }
 

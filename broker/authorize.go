@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/leasegate/leasegate/crp"
 	"github.com/leasegate/leasegate/internal/config"
@@ -178,25 +177,4 @@ func culprits(l *lease.Lease, decision policy.Decision) []string {
 		return []string{l.Terms.Identity}
 	}
 	return agentsOf(&lease.Lease{Caller: l.Caller, Self: l.Self})
-}
-
-// selfOf returns a caller's own identity, and the binding that it rests on, if any.
-func (b *Broker) selfOf(ctx context.Context, cfg *config.Config, caller lease.Caller, now time.Time) (self string, binding uint64, err error) {
-	if consumer := cfg.Consumer(caller.Consumer); consumer == nil || !consumer.Managed {
-		return lease.Canonical(caller.Subject), 0, nil
-	}
-	self, agent, err := b.boundAgent(ctx, caller, now)
-	if err != nil {
-		return "", 0, err
-	}
-	if agent == nil {
-		return "", 0, errUnbound()
-	}
-	return self, agent.Binding, nil
-}
-
-func errUnbound() error {
-	err := crp.NewError(crp.PolicyDenied, "the caller is not bound to a live agent")
-	err.Data.Hint = "its controller must register it, with this consumer and subject"
-	return err
 }

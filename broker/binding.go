@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/leasegate/leasegate/broker/internal/records"
+	"github.com/leasegate/leasegate/crp"
+	"github.com/leasegate/leasegate/internal/config"
 	"github.com/leasegate/leasegate/lease"
 )
 
@@ -20,7 +22,7 @@ type binding struct {
 
 func bindingName(c lease.Caller) string { return kindBinding + ":" + callerName(c) }
 
-// boundAgent returns the live agent that a caller is bound to, if any.
+// boundAgent returns the live agent that a caller is bound to. Without one, it may still name a former one.
 func (b *Broker) boundAgent(ctx context.Context, caller lease.Caller, now time.Time) (string, *registration, error) {
 	pointer, err := b.bindings.Get(ctx, bindingName(caller))
 	if pointer == nil {
@@ -60,10 +62,46 @@ func (b *Broker) claim(ctx context.Context, id string, r *registration) (changed
 	return []string{name}, err
 }
 
-// unclaim tidies away the pointer of a registration that has been replaced. One
-// that stays counts for nothing, since nothing points back.
+// unclaim lets go of the subject of a registration that has been replaced or retired.
+// A pointer that stays allows nothing, since nothing points back. It stays for as long
+// as a retirement does, to say whose the subject's refusals are.
 func (b *Broker) unclaim(ctx context.Context, id string, old *registration) {
+	until := b.retiredUntil(ctx, id)
 	_, _ = records.Update(ctx, b.book, bindingName(old.caller()), func(pointer *binding) (records.Write, error) {
-		return records.Write{Remove: true, Skip: pointer.Agent != id || pointer.ClaimedAt.After(old.UpdatedAt)}, nil
+		claimedSince := pointer.Agent != id || pointer.ClaimedAt.After(old.UpdatedAt)
+		pointer.ClaimedAt = time.Time{}
+		return records.Write{Skip: claimedSince, Remove: until.IsZero(), ExpiresAt: until}, nil
 	})
+}
+
+// retiredUntil is zero unless an agent is known to be retired.
+func (b *Broker) retiredUntil(ctx context.Context, agent string) time.Time {
+	if s, _ := b.agentStanding(ctx, agent); s != nil && b.now().Before(s.Bar.RetiredUntil) {
+		return s.Bar.RetiredUntil
+	}
+	return time.Time{}
+}
+
+// selfOf returns a caller's own identity, and the binding that it rests on, if any.
+// For a caller whose agent has been retired it fails, but still gives that agent's name.
+func (b *Broker) selfOf(ctx context.Context, cfg *config.Config, caller lease.Caller, now time.Time) (self string, binding uint64, err error) {
+	if consumer := cfg.Consumer(caller.Consumer); consumer == nil || !consumer.Managed {
+		return lease.Canonical(caller.Subject), 0, nil
+	}
+	self, agent, err := b.boundAgent(ctx, caller, now)
+	switch {
+	case err != nil:
+		return "", 0, err
+	case agent != nil:
+		return self, agent.Binding, nil
+	case self != "" && !b.retiredUntil(ctx, self).IsZero():
+		return self, 0, errRetired
+	}
+	return "", 0, errUnbound()
+}
+
+func errUnbound() error {
+	err := crp.NewError(crp.PolicyDenied, "the caller is not bound to a live agent")
+	err.Data.Hint = "its controller must register it, with this consumer and subject"
+	return err
 }
