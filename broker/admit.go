@@ -197,6 +197,10 @@ func (p *Pass) settle(err error) (*Pass, *Refusal) {
 		p.record.Party = p.access.party
 	}
 	p.record.Party = cmp.Or(p.record.Party, b.partyOf(p.lease.Lease, nil))
-	b.record(&p.record)
+	if p.access == nil || refusal == errUsedUp {
+		_ = b.audit.WriteEnded(&p.record) // it is refused either way
+	} else {
+		b.record(&p.record)
+	}
 	return nil, refusal
 }

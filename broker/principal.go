@@ -39,6 +39,10 @@ func (b *Broker) Session(ctx context.Context, token string) (Principal, error) {
 	if h == nil || h.revoked || !h.Session.Matches(token) {
 		return Principal{}, ErrNoSession
 	}
+	// A lease can be revoked without being marked so, as when the store's epoch ends.
+	if _, err := b.live(ctx, nil, h, b.now()); errors.Is(err, errRevoked) {
+		return Principal{}, ErrNoSession
+	}
 	return Principal{Caller: h.Caller, session: key}, nil
 }
 

@@ -5,65 +5,128 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/leasegate/leasegate/internal/memo"
 )
 
-// Together these hold what anonymous callers can add to the log to some megabytes a day.
+// Together these hold what anonymous callers, or the holder of an ended lease,
+// can add to the log to some megabytes a day.
 const (
+	floodInterval = 10 * time.Second
+	sumInterval   = time.Minute
+
 	anonymousBurst     = 100
-	anonymousInterval  = 10 * time.Second
 	anonymousTextBytes = 128
-	sumInterval        = time.Minute
-	maxSums            = 16
+	maxAnonymousSums   = 16
+
+	endedBurst     = 20
+	maxEndedLeases = 10_000
 )
 
-// flood lets a few anonymous events through, and counts the rest.
-type flood struct {
-	allowance *rate.Limiter
-	write     func(*Record)
+// WriteEnded is [Log.Write] for a refusal on a lease that has ended, which no limit
+// holds back any more. Past a small allowance for each lease, its refusals are only
+// counted, and summed up once a minute.
+func (l *Log) WriteEnded(r *Record) error {
+	if l.flood.allowanceOf(r.Lease).Allow() {
+		return l.Write(r)
+	}
+	l.flood.ended.add(r.Party, r)
+	l.observe(r)
+	return nil
+}
 
-	mu    sync.Mutex
-	sums  map[likeness]int
-	timer *time.Timer
+// flood lets a few events through of those that cost their cause nothing, and counts the rest.
+type flood struct {
+	write            func(*Record)
+	allowance        *rate.Limiter // of all anonymous callers together
+	anonymous, ended sums
+
+	mu     sync.Mutex
+	leases *memo.Cache[string, *rate.Limiter]
+}
+
+func newFlood(write func(*Record)) *flood {
+	return &flood{
+		write: write, allowance: newAllowance(anonymousBurst), leases: memo.New[string, *rate.Limiter](maxEndedLeases),
+		anonymous: sums{write: write, limit: maxAnonymousSums}, ended: sums{write: write, limit: maxEndedLeases},
+	}
+}
+
+func newAllowance(burst int) *rate.Limiter { return rate.NewLimiter(rate.Every(floodInterval), burst) }
+
+func (f *flood) allowanceOf(lease string) *rate.Limiter {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	allowance, ok := f.leases.Get(lease)
+	if !ok {
+		allowance = newAllowance(endedBurst)
+		f.leases.Set(lease, allowance)
+	}
+	return allowance
+}
+
+func brief(text string) string { return tidy(text, anonymousTextBytes) }
+
+func (f *flood) note(r *Record) {
+	if !f.allowance.Allow() {
+		f.anonymous.add(nil, r)
+		return
+	}
+	f.write(&Record{
+		Event: r.Event, Party: r.Party, Decision: brief(r.Decision), Reason: brief(r.Reason), Detail: brief(r.Detail),
+		Via: r.Via, Method: brief(r.Method), Path: brief(r.Path), TraceID: brief(r.TraceID), Status: r.Status, Count: r.Count,
+	})
+}
+
+func (f *flood) sumUp() {
+	f.anonymous.sumUp()
+	f.ended.sumUp()
+}
+
+// sums counts like events, and writes a record for each kind within a minute.
+type sums struct {
+	write func(*Record)
+	// limit is how many kinds are told apart. Further ones keep only their event.
+	limit int
+
+	mu      sync.Mutex
+	records map[likeness]*Record
+	timer   *time.Timer
 }
 
 // likeness is what the events of one sum have in common.
 type likeness struct {
-	event         Event
-	decision, via string
-	status        int
+	event                Event
+	lease, decision, via string
+	status               int
 }
 
-func newFlood(write func(*Record)) *flood {
-	return &flood{allowance: rate.NewLimiter(rate.Every(anonymousInterval), anonymousBurst), write: write, sums: map[likeness]int{}}
+// add counts an event, for a party's lease or with nil for nobody.
+func (s *sums) add(party *Party, r *Record) {
+	like := likeness{event: r.Event, decision: brief(r.Decision), via: r.Via, status: r.Status}
+	if party != nil {
+		like.lease = party.Lease
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.records == nil {
+		s.records, s.timer = map[likeness]*Record{}, time.AfterFunc(sumInterval, s.sumUp)
+	}
+	if s.records[like] == nil && len(s.records) >= s.limit {
+		like, party = likeness{event: r.Event}, nil
+	}
+	if s.records[like] == nil {
+		s.records[like] = &Record{Event: like.event, Party: party, Decision: like.decision, Via: like.via, Status: like.status}
+	}
+	s.records[like].Count += max(r.Count, 1)
 }
 
-func (f *flood) note(r *Record) {
-	brief := func(text string) string { return tidy(text, anonymousTextBytes) }
-	if f.allowance.Allow() {
-		f.write(&Record{
-			Event: r.Event, Party: r.Party, Decision: brief(r.Decision), Reason: brief(r.Reason), Detail: brief(r.Detail),
-			Via: r.Via, Method: brief(r.Method), Path: brief(r.Path), TraceID: brief(r.TraceID), Status: r.Status, Count: r.Count,
-		})
-		return
+func (s *sums) sumUp() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, sum := range s.records {
+		s.timer.Stop()
+		s.write(sum)
 	}
-	like := likeness{r.Event, brief(r.Decision), r.Via, r.Status}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if len(f.sums) == 0 {
-		f.timer = time.AfterFunc(sumInterval, f.sumUp)
-	}
-	if f.sums[like] == 0 && len(f.sums) >= maxSums {
-		like = likeness{event: r.Event}
-	}
-	f.sums[like] += max(r.Count, 1)
-}
-
-func (f *flood) sumUp() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	for like, count := range f.sums {
-		f.timer.Stop()
-		f.write(&Record{Event: like.event, Decision: like.decision, Via: like.via, Status: like.status, Count: count})
-	}
-	clear(f.sums)
+	s.records = nil
 }
