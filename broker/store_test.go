@@ -81,6 +81,37 @@ func TestAReplicaWithTheWrongKeyIsNotReady(t *testing.T) {
 	f.expect(t, h, 200, "ann 1")
 }
 
+func (f *fleet) damageKeyID(t *testing.T, pattern string) {
+	t.Helper()
+	ok(t, f.redis.Do("SETRANGE", f.keys(t, pattern)[0], 1, "what").Err())
+}
+
+func TestARecordWithADamagedKeyIDIsReplaced(t *testing.T) {
+	t.Parallel()
+	f := start(t, true, "")
+	ann, bob := f.a.Use(t, crm("ann")), f.a.Use(t, crp.UseParams{Service: "models", IdentityScope: "bob"})
+	for _, pattern := range []string{"*record:token:*", "*standing:agent:bob", "*fleet:key"} {
+		f.damageKeyID(t, pattern)
+	}
+	f.a = f.join(t, "")
+	f.a.AwaitReady(t)
+	f.b = f.a
+	f.expect(t, ann, 200, "ann 2")
+	f.expect(t, bob, 403, "lease_revoked")
+	f.expect(t, f.a.Use(t, crm("bob")), 200, "bob")
+}
+
+func TestARecordUnderAnotherReplicasKeyIsLeftAlone(t *testing.T) {
+	t.Parallel()
+	f := start(t, true, "")
+	early := f.join(t, `other_keys: ["file:old.key"]`,
+		gatewaytest.WithFile("master.key", seal.GenerateKey().Reveal()), gatewaytest.WithFile("old.key", gatewaytest.MasterKey))
+	early.AwaitReady(t)
+	ok(t, errOf(early.Broker().Quarantine(t.Context(), "ops", "barred", "")))
+	early.Stop(t)
+	refused(t, crp.ProviderError, errOf(f.a.Client().Use(t.Context(), crm("barred"))))
+}
+
 func TestALaterLayoutIsLeftAlone(t *testing.T) {
 	t.Parallel()
 	f := start(t, true, "")
@@ -116,4 +147,9 @@ func TestRotatingTheMasterKeyLosesNothing(t *testing.T) {
 	f.expect(t, h, 403, "lease_used_up")
 	ok(t, errOf(f.a.Client().Agent(ctx, "kept")))
 	refused(t, crp.Quarantine, errOf(f.a.Client().Use(ctx, crm("barred"))))
+
+	f.damageKeyID(t, "*standing:agent:ann") // the old key no longer accounts for that
+	f.a = f.join(t, controller, next)
+	f.a.AwaitReady(t)
+	f.a.Use(t, crm("ann"))
 }
