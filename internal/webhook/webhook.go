@@ -24,6 +24,7 @@ import (
 	"github.com/leasegate/leasegate/broker"
 	"github.com/leasegate/leasegate/internal/config"
 	"github.com/leasegate/leasegate/internal/mask"
+	"github.com/leasegate/leasegate/internal/wait"
 	"github.com/leasegate/leasegate/secret"
 )
 
@@ -93,10 +94,8 @@ func (s *Sender) deliver(ctx context.Context, approval broker.Approval) error {
 		if status, answered := errors.AsType[statusError](err); err == nil || attempt == attempts || answered && !status.passing() {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if !wait.For(ctx, pause) {
 			return err
-		case <-time.After(pause):
 		}
 	}
 }
