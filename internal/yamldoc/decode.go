@@ -176,7 +176,9 @@ func (d *Decoder) decodeScalar(n *Node, v reflect.Value) {
 			d.Problems.Reject(n, "must be a duration with its unit, as in 90s, 15m, 1h30m or 7d")
 		}
 	case v.CanInt():
-		if number, err := strconv.ParseInt(strings.ReplaceAll(n.Text, "_", ""), 10, v.Type().Bits()); err == nil && number >= 0 {
+		// Programs that know only floats write 60.0. Where 1.000 is a thousand, it must not be one.
+		digits := strings.ReplaceAll(strings.TrimSuffix(n.Text, ".0"), "_", "")
+		if number, err := strconv.ParseInt(digits, 10, v.Type().Bits()); err == nil && number >= 0 {
 			v.SetInt(number)
 		} else {
 			d.Problems.Reject(n, "must be a whole number, 0 or more")

@@ -76,6 +76,9 @@ func TestScalars(t *testing.T) {
 	if want := (section{Wait: 7 * 24 * time.Hour, Count: 1000, On: true, Tags: []string{"one"}}); err != nil || !reflect.DeepEqual(got.First, want) {
 		t.Errorf("got %+v, %v", got.First, err)
 	}
+	if got, _, err := read(`{"first": {"count": 60.0}}`); err != nil || got.First.Count != 60 {
+		t.Errorf("got %+v, %v", got.First, err)
+	}
 }
 
 func TestAFaultNamesItsLineAndQuotesNoValue(t *testing.T) {
@@ -92,6 +95,7 @@ func TestAFaultNamesItsLineAndQuotesNoValue(t *testing.T) {
 		"first:\n  wait: 60":                             "f:2: first.wait: must be a duration",
 		"first:\n  wait: -1s":                            "f:2: first.wait: must be a duration",
 		"first:\n  count: 99999999999999999999":          "f:2: first.count: must be a whole number",
+		"first:\n  count: 1.000":                         "f:2: first.count: must be a whole number",
 		"first:\n  enabled: CANARY":                      "f:2: first.enabled: must be true or false",
 		"first:\n  tags:\n":                              "f:2: first.tags: has no value",
 		"first:\n  tags:\n  - a\n  - [CANARY]":           "f:4: first.tags[1]: must be a single value, not a list",
