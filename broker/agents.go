@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -9,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/leasegate/leasegate/broker/internal/bulk"
+	"github.com/leasegate/leasegate/broker/internal/records"
 	"github.com/leasegate/leasegate/crp"
 	"github.com/leasegate/leasegate/internal/audit"
 	"github.com/leasegate/leasegate/internal/authn"
@@ -125,20 +128,16 @@ func (r *Registry) List(ctx context.Context, cursor string, limit int) (crp.Agen
 	if errors.Is(err, lease.ErrConflict) {
 		err = errCursor
 	}
+	ids = slices.DeleteFunc(ids, func(id string) bool { return r.manages != nil && !r.manages.Agents.Match(id) })
+	// Past the cache, from which a long listing would push the agents that are at work.
+	standings, reading := bulk.Map(ids, func(id string) (*standing, error) { return records.Read[standing](ctx, r.b.book, agentParty(id)) })
 	page := crp.AgentPage{Agents: []crp.Agent{}, Cursor: next}
-	for _, id := range ids {
-		if r.manages != nil && !r.manages.Agents.Match(id) {
-			continue
-		}
-		s, err := r.b.standings.Get(ctx, agentParty(id))
-		if err != nil {
-			return crp.AgentPage{}, err
-		}
+	for i, s := range standings {
 		if agent := s.registered(r.b.now()); agent != nil && r.reaches(agent) {
-			page.Agents = append(page.Agents, agent.describe(id))
+			page.Agents = append(page.Agents, agent.describe(ids[i]))
 		}
 	}
-	return page, err
+	return page, cmp.Or(err, reading)
 }
 
 // Put registers or replaces an agent, and returns once every replica knows. A new

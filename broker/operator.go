@@ -3,7 +3,6 @@ package broker
 import (
 	"cmp"
 	"context"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"iter"
@@ -12,8 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/leasegate/leasegate/crp"
-	"github.com/leasegate/leasegate/internal/audit"
+	"github.com/leasegate/leasegate/broker/internal/bulk"
 	"github.com/leasegate/leasegate/lease"
 )
 
@@ -129,47 +127,58 @@ type LeasePage struct {
 
 // Leases returns a page of the live leases that a filter picks.
 func (b *Broker) Leases(ctx context.Context, filter LeaseFilter, cursor string, limit int) (LeasePage, error) {
-	filter.Agent, limit = lease.Canonical(filter.Agent), pageSize(limit)
+	filter.Agent = lease.Canonical(filter.Agent)
+	chains, next, err := b.livePage(ctx, filter, cursor, pageSize(limit))
+	return LeasePage{b.infosOf(chains), next}, err
+}
+
+func (b *Broker) livePage(ctx context.Context, filter LeaseFilter, cursor string, limit int) (page []chain, next string, err error) {
 	rolls := filter.rolls()
 	position, within, _ := strings.Cut(cmp.Or(cursor, "0"), ".")
 	at, err := strconv.Atoi(position)
 	if err != nil || at < 0 {
-		return LeasePage{}, errCursor
+		return nil, "", errCursor
 	}
-	page := LeasePage{Leases: []LeaseInfo{}}
 	for examined := 0; at < len(rolls); {
-		if len(page.Leases) == limit || examined >= maxExamined {
-			page.Cursor = strconv.Itoa(at) + "." + within
-			break
+		if len(page) == limit || examined >= maxExamined {
+			return page, strconv.Itoa(at) + "." + within, nil
 		}
-		members, next, err := b.store.Members(ctx, rolls[at], within, limit-len(page.Leases))
+		members, next, err := b.store.Members(ctx, rolls[at], within, limit-len(page))
 		if errors.Is(err, lease.ErrConflict) {
-			return LeasePage{}, errCursor
+			return nil, "", errCursor
 		}
 		leases, reading := b.readMembers(ctx, members, filter)
-		infos, checking := b.liveInfos(ctx, leases)
+		chains, checking := b.liveChains(ctx, leases)
 		if err := cmp.Or(err, reading, checking); err != nil {
-			return LeasePage{}, err
+			return nil, "", err
 		}
-		page.Leases, examined = append(page.Leases, infos...), examined+len(members)
+		page, examined = append(page, chains...), examined+len(members)
 		if within = next; next == "" {
 			at++
 		}
 	}
-	return page, nil
+	return page, "", nil
 }
 
-func (b *Broker) liveInfos(ctx context.Context, leases []*held) ([]LeaseInfo, error) {
-	infos := make([]LeaseInfo, 0, len(leases))
-	for _, h := range leases {
-		_, err := b.live(ctx, nil, h, b.now())
-		if err == nil {
-			infos = append(infos, b.infoOf(h))
-		} else if _, ended := errors.AsType[*Refusal](err); !ended {
-			return nil, err
+// liveChains returns the chains of those leases that have not ended.
+func (b *Broker) liveChains(ctx context.Context, leases []*held) ([]chain, error) {
+	now := b.now()
+	chains, err := bulk.Map(leases, func(h *held) (chain, error) {
+		c, err := b.live(ctx, nil, h, now)
+		if _, ended := errors.AsType[*Refusal](err); ended {
+			return nil, nil
 		}
+		return c, err
+	})
+	return slices.DeleteFunc(chains, func(c chain) bool { return c == nil }), err
+}
+
+func (b *Broker) infosOf(chains []chain) []LeaseInfo {
+	infos := make([]LeaseInfo, len(chains))
+	for i, c := range chains {
+		infos[i] = b.infoOf(c[0].held)
 	}
-	return infos, nil
+	return infos
 }
 
 // Census counts what the whole fleet holds, from rolls that may lag a little.
@@ -186,114 +195,4 @@ func (b *Broker) Census(ctx context.Context) (c Census, err error) {
 	c.Agents, errs[1] = b.store.Count(ctx, registryRoll)
 	c.Approvals, errs[2] = b.store.Count(ctx, approvalRoll)
 	return c, cmp.Or(errs[:]...)
-}
-
-// byFingerprint finds a lease in its shard's roll.
-func (b *Broker) byFingerprint(ctx context.Context, fingerprint string) (*held, error) {
-	prefix, err := hex.DecodeString(fingerprint)
-	if err != nil || len(fingerprint) != lease.FingerprintLength {
-		return nil, invalid("a fingerprint is %d hexadecimal digits", lease.FingerprintLength)
-	}
-	for members, err := range b.book.Pages(ctx, shardRoll(prefix[0])) {
-		members = slices.DeleteFunc(members, func(member string) bool { return !strings.HasPrefix(member, string(prefix)) })
-		if err != nil {
-			return nil, err
-		}
-		if len(members) > 0 && len(members[0]) == len(lease.Key{}) {
-			if h, err := b.leases.Get(ctx, lease.Key([]byte(members[0]))); h != nil || err != nil {
-				return h, err
-			}
-		}
-	}
-	return nil, notFound("lease")
-}
-
-// LeaseTree is one live lease with its relatives.
-type LeaseTree struct {
-	LeaseInfo
-	// Used is the uses spent, for a lease that counts them.
-	Used int64 `json:"used,omitempty"`
-	// Ancestors come root first. Descendants would be revoked with the lease.
-	Ancestors   []LeaseInfo `json:"ancestors"`
-	Descendants []LeaseInfo `json:"descendants"`
-}
-
-// LeaseTree returns the live lease with that fingerprint.
-func (b *Broker) LeaseTree(ctx context.Context, fingerprint string) (*LeaseTree, error) {
-	h, err := b.byFingerprint(ctx, fingerprint)
-	if err != nil {
-		return nil, err
-	}
-	c, err := b.live(ctx, nil, h, b.now())
-	if _, ended := errors.AsType[*Refusal](err); ended {
-		return nil, notFound("lease")
-	} else if err != nil {
-		return nil, err
-	}
-	tree := &LeaseTree{LeaseInfo: b.infoOf(h), Ancestors: []LeaseInfo{}}
-	for _, ancestor := range slices.Backward(c[1:]) {
-		tree.Ancestors = append(tree.Ancestors, b.infoOf(ancestor.held))
-	}
-	if h.Terms.Limits.Uses > 0 {
-		if tree.Used, err = b.store.Used(ctx, h.key); err != nil {
-			return nil, err
-		}
-	}
-	stored, err := b.store.Tree(ctx, h.key)
-	if err != nil {
-		return nil, err
-	}
-	tree.Descendants, err = b.liveInfos(ctx, b.openLeases(stored[min(1, len(stored)):]))
-	return tree, err
-}
-
-// Revocation picks the leases that an operator ends: by exactly one of
-// Fingerprint, Agent, Service, and Consumer with or without Subject.
-type Revocation struct {
-	Fingerprint string     `json:"fingerprint,omitempty"`
-	Agent       string     `json:"identity,omitempty"`
-	Consumer    string     `json:"consumer,omitempty"`
-	Subject     string     `json:"subject,omitempty"`
-	Service     string     `json:"service,omitempty"`
-	Reason      crp.Reason `json:"reason,omitempty"`
-	Detail      string     `json:"detail,omitempty"`
-}
-
-// RevokeAs ends leases and their descendants for an operator, and returns their fingerprints.
-func (b *Broker) RevokeAs(ctx context.Context, operator string, r Revocation) ([]string, error) {
-	picks := slices.DeleteFunc([]string{r.Fingerprint, r.Agent, r.Consumer, r.Service}, func(s string) bool { return s == "" })
-	if len(picks) != 1 || r.Subject != "" && r.Consumer == "" {
-		return nil, invalid("name exactly one of a fingerprint, an identity, a service, or a consumer with or without a subject")
-	}
-	if err := cmp.Or(lease.CheckIdentity(picks[0]), lease.CheckIdentity(r.Subject)); err != nil {
-		return nil, invalid("the name %v", err)
-	}
-	if err := checkCause(r.Reason, r.Detail); err != nil {
-		return nil, invalid("%s", asCRP(err).Message)
-	}
-	filter := LeaseFilter{Agent: lease.Canonical(r.Agent), Consumer: r.Consumer, Subject: r.Subject, Service: r.Service}
-	record := &audit.Record{
-		Event: audit.Revoke, Via: "admin", Reason: string(cmp.Or(r.Reason, crp.ManualRevocation)), Detail: r.Detail,
-		Party: &audit.Party{Operator: operator, Identity: filter.Agent, Consumer: r.Consumer, Subject: r.Subject, Service: r.Service},
-	}
-
-	var party string
-	switch {
-	case r.Fingerprint != "":
-		h, err := b.byFingerprint(ctx, r.Fingerprint)
-		if err != nil {
-			return nil, err
-		}
-		ended, err := b.revokeAndRecord(ctx, h, record)
-		return fingerprints(ended), err
-	case r.Agent != "":
-		party = agentParty(filter.Agent)
-	case r.Service != "":
-		party = serviceParty(r.Service)
-	case r.Subject != "":
-		party = callerParty(lease.Caller{Consumer: r.Consumer, Subject: r.Subject})
-	default:
-		party = consumerParty(r.Consumer)
-	}
-	return b.cleanUp(ctx, filter, record, b.endLeasesOf(ctx, party))
 }

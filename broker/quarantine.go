@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
+	"github.com/leasegate/leasegate/broker/internal/bulk"
 	"github.com/leasegate/leasegate/internal/audit"
+	"github.com/leasegate/leasegate/internal/authn"
 	"github.com/leasegate/leasegate/internal/policy"
 	"github.com/leasegate/leasegate/lease"
 )
@@ -110,27 +113,22 @@ func (b *Broker) ReleaseQuarantine(ctx context.Context, operator, agent string) 
 	if err == nil && s.Bar.refusal(b.now()) == nil {
 		err = b.store.Strike(ctx, barRoll, agent)
 	}
-	for _, consumer := range b.Config().Consumers {
-		err = cmp.Or(err, b.store.Strike(ctx, trippedRoll(consumer.Name), agent))
-	}
-	return err
+	_, striking := bulk.Map(b.Config().Consumers, func(consumer *authn.Consumer) (struct{}, error) {
+		return struct{}{}, b.store.Strike(ctx, trippedRoll(consumer.Name), agent)
+	})
+	return cmp.Or(err, striking)
 }
 
 // Quarantines returns the quarantines in force, by agent.
 func (b *Broker) Quarantines(ctx context.Context) ([]Quarantine, error) {
 	found := []Quarantine{}
 	for agents, err := range b.book.Pages(ctx, barRoll) {
-		if err != nil {
+		agents = slices.DeleteFunc(agents, b.bars.onlyRetired) // there can be a great many of those
+		standings, reading := bulk.Map(agents, func(agent string) (*standing, error) { return b.agentStanding(ctx, agent) })
+		if err = cmp.Or(err, reading); err != nil {
 			return nil, err
 		}
-		for _, agent := range agents {
-			if b.bars.onlyRetired(agent) {
-				continue // there can be a great many of those
-			}
-			s, err := b.agentStanding(ctx, agent)
-			if err != nil {
-				return nil, err
-			}
+		for _, s := range standings {
 			if s != nil && s.Bar.Quarantine != nil {
 				found = append(found, *s.Bar.Quarantine)
 			}

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/leasegate/leasegate/broker/internal/bulk"
 	"github.com/leasegate/leasegate/broker/internal/tokens"
 	"github.com/leasegate/leasegate/lease"
 )
@@ -24,7 +25,7 @@ func (b *Broker) finishRotation(ctx context.Context) error {
 	}
 
 	work, workCtx := errgroup.WithContext(ctx)
-	work.SetLimit(storeCalls)
+	work.SetLimit(bulk.Width)
 	for _, kind := range []string{kindStanding, kindBinding, tokens.Kind, kindApproval, kindLogin, kindMark, kindAnchor} {
 		names, listing := b.store.RecordNames(workCtx, kind)
 		err = errors.Join(err, listing)

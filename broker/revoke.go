@@ -9,13 +9,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/leasegate/leasegate/broker/internal/bulk"
 	"github.com/leasegate/leasegate/crp"
 	"github.com/leasegate/leasegate/internal/audit"
 	"github.com/leasegate/leasegate/lease"
 )
-
-// storeCalls is how many calls one piece of bulk work has with the store at a time.
-const storeCalls = 64
 
 // Revoke ends a lease and its descendants. Once it has returned, no replica admits a request on them.
 func (b *Broker) Revoke(ctx context.Context, p Principal, params *crp.RevokeParams) (*crp.RevokeResult, *crp.Error) {
@@ -122,7 +120,7 @@ func (b *Broker) bury(ctx context.Context, key lease.Key) ([]*held, error) {
 		}
 	}
 	var strikes errgroup.Group
-	strikes.SetLimit(storeCalls)
+	strikes.SetLimit(bulk.Width)
 	for roll, keys := range members {
 		strikes.Go(func() error { return b.store.Strike(ctx, roll, keys...) })
 	}
@@ -139,7 +137,7 @@ func (b *Broker) sweep(ctx context.Context, filter LeaseFilter) []string {
 		affected = []string{}
 		burials  errgroup.Group
 	)
-	burials.SetLimit(storeCalls)
+	burials.SetLimit(bulk.Width)
 	for h, err := range b.enrolled(ctx, filter) {
 		if err != nil {
 			b.log.Warn("some ended leases stay listed until they expire", "error", err)

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/leasegate/leasegate/broker/internal/bulk"
 	"github.com/leasegate/leasegate/internal/wait"
 	"github.com/leasegate/leasegate/lease"
 )
@@ -103,7 +104,7 @@ func (b *Broker) AbortAll() {
 func (b *Broker) watchPasses() {
 	for wait.For(b.life, watchInterval) {
 		var checks errgroup.Group
-		checks.SetLimit(storeCalls)
+		checks.SetLimit(bulk.Width)
 		deadline := time.Now().Add(watchPatience)
 		for key, passes := range b.passes.byLease() {
 			if b.store.Fresh() {

@@ -10,7 +10,11 @@ import (
 	"strings"
 )
 
-const agentsPath = "/api/v1/agents"
+const (
+	agentsPath = "/api/v1/agents"
+	// agentsPage asks for as many of the largest registrations as fit in a reply.
+	agentsPage = "?limit=150"
+)
 
 // PutAgent registers an agent, or replaces its registration.
 func (c *Client) PutAgent(ctx context.Context, id string, registration Registration) (Agent, error) {
@@ -30,7 +34,7 @@ func (c *Client) RetireAgent(ctx context.Context, id string) (Retirement, error)
 // Agents returns every agent that the caller manages, fetching page after page.
 func (c *Client) Agents(ctx context.Context) ([]Agent, error) {
 	agents, seen := []Agent{}, map[string]bool{}
-	for query := ""; !seen[query]; {
+	for query := agentsPage; !seen[query]; {
 		seen[query] = true
 		page, err := callREST[AgentPage](ctx, c, http.MethodGet, agentsPath+query, nil)
 		if err != nil {
@@ -39,7 +43,7 @@ func (c *Client) Agents(ctx context.Context) ([]Agent, error) {
 		if agents = append(agents, page.Agents...); page.Cursor == "" {
 			return agents, nil
 		}
-		query = "?cursor=" + url.QueryEscape(page.Cursor)
+		query = agentsPage + "&cursor=" + url.QueryEscape(page.Cursor)
 	}
 	return nil, errors.New("the registry's pages go round in a circle")
 }

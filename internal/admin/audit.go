@@ -14,7 +14,10 @@ import (
 	"github.com/leasegate/leasegate/internal/mask"
 )
 
-const recordsPerPage = 100
+const (
+	recordsPerPage = 100
+	shownAffected  = 50
+)
 
 type auditRecord struct {
 	audit.Record
@@ -54,7 +57,7 @@ func (a *API) search(c call) (page auditPage, err error) {
 	page = auditPage{[]auditRecord{}, found.Before}
 	for _, record := range found.Records {
 		count := len(record.Affected)
-		record.Affected = record.Affected[:min(count, shownInPreview)]
+		record.Affected = record.Affected[:min(count, shownAffected)]
 		page.Records = append(page.Records, auditRecord{record, count})
 	}
 	return page, nil

@@ -6,6 +6,7 @@
 package records
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/leasegate/leasegate/broker/internal/bulk"
 	"github.com/leasegate/leasegate/internal/seal"
 	"github.com/leasegate/leasegate/lease"
 )
@@ -160,14 +162,11 @@ func (b *Book) Pages(ctx context.Context, roll string) iter.Seq2[[]string, error
 func ReadAll[T any](ctx context.Context, b *Book, roll string) ([]T, error) {
 	records := []T{}
 	for names, err := range b.Pages(ctx, roll) {
-		if err != nil {
+		page, reading := bulk.Map(names, func(name string) (*T, error) { return Read[T](ctx, b, name) })
+		if err = cmp.Or(err, reading); err != nil {
 			return nil, err
 		}
-		for _, name := range names {
-			record, err := Read[T](ctx, b, name)
-			if err != nil {
-				return nil, err
-			}
+		for _, record := range page {
 			if record != nil {
 				records = append(records, *record)
 			}
