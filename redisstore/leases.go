@@ -59,20 +59,27 @@ func (s *Store) CreateLease(ctx context.Context, e lease.Entry) error {
 	return err
 }
 
-// Leases implements [lease.Leases].
+// Leases implements [lease.Leases]. Neighbours of one shard, as a roll lists them, share a step.
 func (s *Store) Leases(ctx context.Context, keys []lease.Key) (found []lease.Stored, err error) {
 	for keys := range slices.Chunk(keys, chunkSize) {
-		reads := make([]markedStep, len(keys))
+		var reads []markedStep
+		var names []string
 		for i, key := range keys {
 			k := keysOf(key)
-			reads[i] = readScript.marked(k.shard, []string{k.lease()})
+			if names = append(names, k.lease()); i+1 == len(keys) || keys[i+1].Shard() != key.Shard() {
+				reads, names = append(reads, readScript.marked(k.shard, names)), nil
+			}
 		}
 		if err := s.read(ctx, reads...); err != nil {
 			return nil, err
 		}
-		for i, read := range reads {
-			if value, ok := at[string](read.reply, 1); ok {
-				found = append(found, parseLease(keys[i], value))
+		var values reply
+		for _, read := range reads {
+			values = append(values, read.reply.list(1)...)
+		}
+		for i, key := range keys {
+			if value, ok := at[string](values, i); ok {
+				found = append(found, parseLease(key, value))
 			}
 		}
 	}

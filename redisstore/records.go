@@ -24,7 +24,7 @@ func (s *Store) Record(ctx context.Context, name string) ([]byte, error) {
 	if err := s.read(ctx, read); err != nil {
 		return nil, err
 	}
-	if value, ok := at[string](read.reply, 1); ok {
+	if value, ok := at[string](read.reply.list(1), 0); ok {
 		return []byte(value), nil
 	}
 	return nil, nil

@@ -1,2 +1,6 @@
--- KEYS: mark, a lease or a record
-return answer('ok', redis.call('GET', KEYS[2]))
+-- KEYS: mark, then leases or a record
+local values = {}
+for i = 2, #KEYS do
+  values[i - 1] = redis.call('GET', KEYS[i])
+end
+return answer('ok', values)
