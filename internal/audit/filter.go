@@ -2,8 +2,10 @@ package audit
 
 import (
 	"bytes"
+	"encoding/binary"
 	"slices"
 	"time"
+	"unicode/utf8"
 
 	"github.com/leasegate/leasegate/lease"
 )
@@ -44,25 +46,37 @@ func (f *Filter) sieve() func(body []byte) bool {
 	for _, event := range f.Events {
 		events = append(events, appendBody(nil, &Record{Event: event}))
 	}
-	var guid, lowered []byte
-	if lease.IsGUID(f.Agent) {
-		guid = []byte(lease.Canonical(f.Agent))
-	}
 	quoted := appendQuoted(nil, f.Text)
 	text := bytes.ToLower(quoted[1 : len(quoted)-1])
+	var anyCase [][]byte
+	if lease.IsGUID(f.Agent) {
+		anyCase = append(anyCase, fold(nil, []byte(f.Agent)))
+	}
+	if len(text) > 0 && utf8.RuneCount(text) == len(text) {
+		anyCase = append(anyCase, fold(nil, text))
+	}
+	var folded []byte
 	return func(body []byte) bool {
-		if len(events) > 0 && !slices.ContainsFunc(events, func(event []byte) bool { return bytes.HasPrefix(body, event) }) ||
-			slices.ContainsFunc(needles, func(needle []byte) bool { return !bytes.Contains(body, needle) }) ||
-			len(text) > 0 && !bytes.Contains(bytes.ToLower(body), text) {
+		if len(events) > 0 && !slices.ContainsFunc(events, func(event []byte) bool { return bytes.HasPrefix(body, event) }) || !containsAll(body, needles) {
 			return false
 		}
-		if guid == nil {
-			return true
+		if anyCase != nil {
+			folded = fold(folded, body)
 		}
-		lowered = append(lowered[:0], body...)
-		for i := range lowered {
-			lowered[i] |= 0x20 // lowers letters, and leaves digits and dashes alone
-		}
-		return bytes.Contains(lowered, guid)
+		return containsAll(folded, anyCase) && (len(text) == 0 || bytes.Contains(bytes.ToLower(body), text))
 	}
+}
+
+func containsAll(text []byte, needles [][]byte) bool {
+	return !slices.ContainsFunc(needles, func(needle []byte) bool { return !bytes.Contains(text, needle) })
+}
+
+// fold copies text into a buffer with the bit set that lowers an ASCII letter. It is several
+// times as quick as [bytes.ToLower], but also makes some punctuation alike.
+func fold(buffer, text []byte) []byte {
+	buffer = append(append(buffer[:0], text...), "1234567"...) // so that the last word is whole
+	for word := buffer; len(word) >= 8; word = word[8:] {
+		binary.NativeEndian.PutUint64(word, binary.NativeEndian.Uint64(word)|0x2020202020202020)
+	}
+	return buffer[:len(text)]
 }

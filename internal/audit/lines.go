@@ -77,13 +77,13 @@ func backwards(r io.ReaderAt, start, end int64) iter.Seq2[line, error] {
 				yield(line{}, errLongLine)
 				return
 			}
-			more := make([]byte, min(end-start, int64(max(readBytes, len(held)))))
-			end -= int64(len(more))
-			if _, err := r.ReadAt(more, end); err != nil {
+			more := int(min(end-start, int64(max(readBytes, len(held)))))
+			held, end = slices.Grow(held, more)[:more+len(held)], end-int64(more)
+			copy(held[more:], held)
+			if _, err := r.ReadAt(held[:more], end); err != nil {
 				yield(line{}, err)
 				return
 			}
-			held = slices.Concat(more, held)
 		}
 	}
 }
