@@ -48,7 +48,7 @@ func literalLength(document []byte) int {
 	return end + 1
 }
 
-func maskLiteral(literal []byte, tokens []string) []byte {
+func maskLiteral(literal []byte, tokens *strings.Replacer) []byte {
 	if len(literal) < shortestSecret {
 		return literal
 	}
@@ -56,23 +56,25 @@ func maskLiteral(literal []byte, tokens []string) []byte {
 	if strings.Contains(text, `\`) {
 		_ = json.Unmarshal(literal, &text) // it has just been encoded
 	}
-	masked := jwt.ReplaceAllString(audit.Redact(text), "[jwt]")
-	for _, token := range tokens {
-		masked = strings.ReplaceAll(masked, token, "[token]")
+	masked := audit.Redact(text)
+	if strings.Contains(masked, "eyJ") {
+		masked = jwt.ReplaceAllString(masked, "[jwt]")
 	}
-	if masked != text {
+	if masked = tokens.Replace(masked); masked != text {
 		literal, _ = json.Marshal(masked) // a string always encodes
 	}
 	return literal
 }
 
-func tokensOf(cfg *config.Config) (tokens []string) {
+// tokensOf replaces all the tokens in one pass, however many there are.
+func tokensOf(cfg *config.Config) *strings.Replacer {
+	var pairs []string
 	add := func(ref secret.Ref) {
 		if ref.IsZero() {
 			return
 		}
 		if token, err := cfg.Secrets.Resolve(ref); err == nil && len(token.Reveal()) >= shortestSecret {
-			tokens = append(tokens, token.Reveal())
+			pairs = append(pairs, token.Reveal(), "[token]")
 		}
 	}
 	for _, consumer := range cfg.Consumers {
@@ -83,5 +85,5 @@ func tokensOf(cfg *config.Config) (tokens []string) {
 			add(operator.Token)
 		}
 	}
-	return tokens
+	return strings.NewReplacer(pairs...)
 }
