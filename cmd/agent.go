@@ -2,7 +2,6 @@ package cmd
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -110,31 +109,5 @@ func agentRows(agents ...crp.Agent) func(*table) {
 			}
 			t.row(agent.ID, agent.Consumer, agent.Subject, expires, strings.Join(attributes, " "))
 		}
-	}
-}
-
-// setAttribute takes the value as it is, where pflag's own map would split it at commas.
-func setAttribute(attributes *map[string]string) func(string) error {
-	return func(text string) error {
-		name, value, ok := strings.Cut(text, "=")
-		if !ok || name == "" {
-			return errors.New("must be NAME=VALUE")
-		}
-		if *attributes == nil {
-			*attributes = map[string]string{}
-		}
-		(*attributes)[name] = value
-		return nil
-	}
-}
-
-func setMoment(moment *time.Time) func(string) error {
-	return func(text string) error {
-		if fromNow, err := time.ParseDuration(text); err == nil {
-			*moment = time.Now().Add(fromNow).UTC()
-		} else if *moment, err = time.Parse(time.RFC3339, text); err != nil {
-			return errors.New("must be a duration such as 24h, or a time such as 2030-01-01T09:00:00Z")
-		}
-		return nil
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -18,18 +17,16 @@ func (a *app) auditCommand() *cobra.Command {
 		a.auditTailCommand(), a.auditExportCommand(), a.auditVerifyCommand())
 }
 
-func auditDir(cfg *config.Config) string { return filepath.Join(cfg.DataDir, "audit") }
-
 // auditPaths returns the paths that were given, or else the configured gateway's own folder.
-func (a *app) auditPaths(given []string) ([]string, error) {
+func auditPaths(given []string, load func() (*config.Config, error)) ([]string, error) {
 	if len(given) > 0 {
 		return given, nil
 	}
-	cfg, err := a.load()
+	cfg, err := load()
 	if err != nil {
 		return nil, err
 	}
-	dir := auditDir(cfg)
+	dir := cfg.AuditDir()
 	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
 		return nil, withHint(fmt.Errorf("there is no audit log in %s", dir), "`leasegate serve` begins one; if it has run here, the log was removed")
 	}
@@ -46,7 +43,7 @@ func (a *app) auditExportCommand() *cobra.Command {
 		Example: "  leasegate audit export > replica-a.jsonl\n  leasegate audit export --output replica-a.jsonl",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
-			paths, err := a.auditPaths(args)
+			paths, err := auditPaths(args, a.load)
 			if err != nil {
 				return err
 			}

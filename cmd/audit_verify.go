@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -31,15 +32,16 @@ func (a *app) auditVerifyCommand() *cobra.Command {
 			"Without a PATH it checks the configured gateway's log, running or not. It exits with 1 on tampering.",
 		Example: "  leasegate audit verify\n  leasegate audit verify exports/\n  leasegate audit verify --checkpoint /backup/tip",
 		RunE: func(command *cobra.Command, args []string) error {
-			paths, err := a.auditPaths(args)
+			load := sync.OnceValues(a.load)
+			paths, err := auditPaths(args, load)
 			if err != nil {
 				return err
 			}
-			cfg, err := a.load()
+			cfg, err := load()
 			if err != nil {
 				return err
 			}
-			evidence := audit.Evidence{KeyDir: auditDir(cfg), Checkpoints: checkpoints, Progress: a.auditProgress()}
+			evidence := audit.Evidence{KeyDir: cfg.AuditDir(), Checkpoints: checkpoints, Progress: a.auditProgress()}
 			if evidence.Keyring, err = cfg.Keyring(); err != nil {
 				return err
 			}

@@ -84,11 +84,6 @@ func checkGatewayURL(address string) error {
 	return nil
 }
 
-func (a *app) hasConfig() bool {
-	_, err := os.Stat(a.configPath)
-	return !errors.Is(err, os.ErrNotExist)
-}
-
 func tokenFromEnvironment(given string) func(context.Context) (string, error) {
 	if token := cmp.Or(given, os.Getenv(tokenVariable)); token != "" {
 		return crp.StaticToken(token)

@@ -2,16 +2,15 @@ package cmd
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"os"
 	"os/exec"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/leasegate/leasegate/crp"
 	"github.com/leasegate/leasegate/internal/harden"
+	"github.com/leasegate/leasegate/internal/launch"
 )
 
 func (a *app) execCommand() *cobra.Command {
@@ -37,15 +36,14 @@ func (a *app) execCommand() *cobra.Command {
 			if dash < 1 || dash > 1 && !proxied || dash > crp.MaxProxyLeases || len(args) == dash {
 				return usagef("give one service, or with --proxy up to %d, then -- and the command to run", crp.MaxProxyLeases)
 			}
-			return a.execute(command.Context(), &asked, args[:dash], args[dash:], proxied)
+			return a.execute(command.Context(), &asked, launch.Job{Services: args[:dash], Proxied: proxied}, args[dash:])
 		},
 	})
 	command.Flags().BoolVar(&proxied, "proxy", false, "send the command's HTTP and HTTPS through the gateway's forward proxy")
 	return command
 }
 
-// execute runs argv with a lease on each service.
-func (a *app) execute(ctx context.Context, asked *leaseFlags, services, argv []string, proxied bool) error {
+func (a *app) execute(ctx context.Context, asked *leaseFlags, job launch.Job, argv []string) (err error) {
 	// The variables that the child is denied would otherwise be its to read in /proc.
 	if err := harden.Parent(); err != nil {
 		return err
@@ -54,97 +52,26 @@ func (a *app) execute(ctx context.Context, asked *leaseFlags, services, argv []s
 	if child.Err != nil {
 		return child.Err
 	}
-	inherited, err := a.environmentWithoutSecrets()
-	if err != nil {
-		return err
-	}
-	client, params, err := a.prepareUse(asked)
-	if err != nil {
-		return err
-	}
-	var handles []crp.Handle
-	for _, params.Service = range services {
-		held, err := client.Hold(ctx, params)
-		if err != nil {
-			return advise(err)
-		}
-		defer a.watchLease(held)()
-		handles = append(handles, held.Handle)
-	}
-	env := &environment{variables: inherited, gateway: client, gatewayCAFile: asked.connection.caFile}
-	defer env.removeFiles()
-	env.addHandles(handles)
-	if err := env.addDatabase(handles); err != nil {
-		return err
-	}
-	if proxied {
-		if err := env.addProxy(ctx, handles); err != nil {
-			return err
-		}
-	}
-	child.Env = env.variables
-	return a.runChild(child)
-}
-
-// watchLease warns if the lease ends early, and returns the function that releases it.
-// The command runs on without it, so that it can wind up in its own way.
-func (a *app) watchLease(held *crp.Held) (release func()) {
-	warn := func(err error) {
-		fmt.Fprintln(a.stderr, "leasegate:", printable(held.Handle.Service+": "+err.Error()))
-	}
-	finished, released := make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(released)
-		select {
-		case <-held.Done():
-			warn(held.Err())
-		case <-finished:
-		}
-		if err := held.Close(); err != nil {
-			warn(fmt.Errorf("the lease is left to expire, as releasing it failed: %w", err))
-		}
-	}()
-	return func() {
-		close(finished)
-		<-released
-	}
-}
-
-// runChild stands in for the child: it passes signals down, and the exit status up.
-func (a *app) runChild(child *exec.Cmd) error {
 	child.Stdin, child.Stdout, child.Stderr = a.stdin, a.stdout, a.stderr
-	signals := make(chan os.Signal, len(relayedSignals))
-	for _, relayed := range relayedSignals {
-		// Catching an ignored signal would undo nohup for the child.
-		if !signal.Ignored(relayed) {
-			signal.Notify(signals, relayed)
-		}
-	}
-	defer signal.Stop(signals)
-	if err := child.Start(); err != nil {
+	if child.Env, err = launch.Inherit(a.configPath, tokenVariable, tokenFileVariable, adminTokenVariable, "LEASEGATE_MASTER_KEY"); err != nil {
 		return err
 	}
-	exited := make(chan error)
-	go func() { exited <- child.Wait() }()
-	for {
-		select {
-		case received := <-signals:
-			if !sentByTerminal(received, a.stdin) {
-				_ = child.Process.Signal(received) // fails only once the child has exited
-			}
-		case err := <-exited:
-			if child.ProcessState == nil || child.ProcessState.Success() {
-				return err
-			}
-			return statusOf(child.ProcessState)
-		}
+	if job.Gateway, job.Params, err = a.prepareUse(asked); err != nil {
+		return err
 	}
-}
+	job.GatewayCAFile = asked.connection.caFile
+	job.Warn = func(err error) { fmt.Fprintln(a.stderr, "leasegate:", printable(err.Error())) }
 
-// statusOf reports death by a signal as a shell does.
-func statusOf(state *os.ProcessState) exitStatus {
-	if status := state.Sys().(syscall.WaitStatus); status.Signaled() {
-		return exitStatus(128 + int(status.Signal()))
+	switch status, err := job.Run(ctx, child); {
+	case errors.Is(err, launch.ErrTwoDatabases), errors.Is(err, launch.ErrNothingToProxy):
+		return usageError{err}
+	case errors.Is(err, launch.ErrNoPostgres):
+		return withHint(err, "add postgres: {listen: ADDR} to its configuration")
+	case errors.Is(err, launch.ErrNoForwardProxy):
+		return withHint(err, "add forward_proxy: {listen: ADDR} to its configuration")
+	case status != 0:
+		return exitStatus(status)
+	default:
+		return advise(err)
 	}
-	return exitStatus(state.ExitCode())
 }

@@ -1,20 +1,14 @@
 package cmd
 
 import (
-	"crypto/rand"
-	_ "embed"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
-)
 
-//go:embed starter.yaml
-var starterConfig string
+	"github.com/leasegate/leasegate/internal/starter"
+)
 
 const nextSteps = `
 Next:
@@ -32,60 +26,24 @@ func (a *app) initCommand() *cobra.Command {
 		Example: "  leasegate init\n  leasegate init --config /etc/leasegate/leasegate.yaml",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			if err := a.writeStarter(); err != nil {
+			err := starter.Write(a.configPath, func(path string, kept bool) {
+				verb := "wrote"
+				if kept {
+					verb = "kept "
+				}
+				fmt.Fprintln(a.stdout, verb, printable(path))
+			})
+			if errors.Is(err, starter.ErrExists) {
+				return withHint(err, "name another file with --config")
+			} else if err != nil {
 				return err
 			}
 			flag := ""
 			if command.Flags().Changed("config") {
 				flag = " --config '" + strings.ReplaceAll(a.configPath, "'", `'\''`) + "'"
 			}
-			_, err := fmt.Fprintf(a.stdout, nextSteps, flag)
+			_, err = fmt.Fprintf(a.stdout, nextSteps, flag)
 			return err
 		},
 	}
-}
-
-// writeStarter writes the configuration last, so that it can be run again after a failure.
-func (a *app) writeStarter() error {
-	if _, err := os.Lstat(a.configPath); err == nil {
-		return withHint(fmt.Errorf("%s already exists", a.configPath), "name another file with --config")
-	}
-	dir := filepath.Dir(a.configPath)
-	secretsDir := filepath.Join(dir, "secrets")
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return err
-	}
-	if err := os.Mkdir(secretsDir, 0o700); err == nil {
-		if err := createFile(filepath.Join(secretsDir, ".gitignore"), "*\n", 0o600); err != nil {
-			return err
-		}
-	} else if !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	for _, name := range []string{"consumer.token", "operator.token", "sample.key"} {
-		path := filepath.Join(secretsDir, name)
-		switch err := createFile(path, rand.Text()+rand.Text()+"\n", 0o600); {
-		case errors.Is(err, fs.ErrExist):
-			fmt.Fprintln(a.stdout, "kept ", printable(path))
-		case err != nil:
-			return err
-		default:
-			fmt.Fprintln(a.stdout, "wrote", printable(path))
-		}
-	}
-	if err := createFile(a.configPath, starterConfig, 0o644); err != nil {
-		return err
-	}
-	_, err := fmt.Fprintln(a.stdout, "wrote", printable(a.configPath))
-	return err
-}
-
-// createFile never overwrites.
-func createFile(path, content string, mode fs.FileMode) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
-	if err != nil {
-		return err
-	}
-	_, err = file.WriteString(content)
-	return errors.Join(err, file.Close())
 }

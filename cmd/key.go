@@ -69,7 +69,7 @@ func (a *app) rotateKey() error {
 	} else if err != nil {
 		return err
 	}
-	if err := audit.Rewrap(auditDir(cfg), keyring); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := audit.Rewrap(cfg.AuditDir(), keyring); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("sealing the audit keys: %w", err)
 	}
 	return a.print(done, func(t *table) {

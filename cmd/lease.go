@@ -50,7 +50,7 @@ func (a *app) leaseShowCommand() operatorCommand {
 		Example: "  leasegate lease show 3f9a0c41d27be856",
 	}
 	return operatorCommand{command, func(ctx context.Context, client *admin.Client, args []string) error {
-		fingerprint, err := leaseArgument(args[0])
+		fingerprint, err := parseFingerprint(args[0])
 		if err != nil {
 			return err
 		}
@@ -84,7 +84,7 @@ func (a *app) leaseRevokeCommand() operatorCommand {
 		}
 		asked.Agent, asked.Consumer, asked.Subject, asked.Service = filter.Agent, filter.Consumer, filter.Subject, filter.Service
 		if len(args) == 1 {
-			asked.Fingerprint, err = leaseArgument(args[0])
+			asked.Fingerprint, err = parseFingerprint(args[0])
 		}
 		return err
 	}
@@ -103,17 +103,6 @@ func registerLeaseFilter(command *cobra.Command, filter *broker.LeaseFilter) {
 	flags.StringVar(&filter.Consumer, "consumer", "", "the leases of this `consumer`")
 	flags.StringVar(&filter.Subject, "subject", "", "the leases of this `subject` of the consumer")
 	flags.StringVar(&filter.Service, "service", "", "the leases on this `service`")
-}
-
-// leaseArgument returns a fingerprint, and lets nothing that may be a lease ID leave the process.
-func leaseArgument(text string) (string, error) {
-	if id := lease.ID(text); id.WellFormed() {
-		return id.String(), nil
-	}
-	if len(text) != lease.FingerprintLength {
-		return "", usagef("name a lease by its fingerprint of %d hexadecimal digits, or by its whole ID", lease.FingerprintLength)
-	}
-	return text, nil
 }
 
 func callerCell(consumer, subject string) string { return strings.TrimSpace(consumer + " " + subject) }

@@ -26,6 +26,9 @@ func TestWrongUsage(t *testing.T) {
 	runAsConsumer(t, "lease", "list", id).expect(2, "[lease "+lease.ID(id).String()+"]")
 	runAsConsumer(t, "completion", "nonesuch").expect(2, "unknown command")
 	runAsConsumer(t, "completion", "bash").expect(0, "bash completion")
+	runAsConsumer(t, "help", "nonesuch").expect(2, "unknown command")
+	runAsConsumer(t, "help", "lease", "lst").expect(2, `did you mean "list"`)
+	runAsConsumer(t, "help", "lease", "list").expect(0, "List live leases")
 	t.Setenv("LEASEGATE_TOKEN", "a-token-for-another-gateway")
 	runAsConsumer(t, "conformance", "--url", startCRM(t, "").URL()).expect(2, "--token-env")
 }

@@ -25,6 +25,7 @@ func Main(kinds exchangers.Kinds) {
 
 // Run is [Main] with its surroundings given. It returns the exit status.
 func Run(ctx context.Context, kinds exchangers.Kinds, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	defer spareTheCollector()()
 	a := &app{kinds: kinds, stdin: stdin, stdout: stdout, stderr: stderr}
 	root := a.rootCommand()
 	root.SetArgs(args)
@@ -78,12 +79,26 @@ func (a *app) rootCommand() *cobra.Command {
 	root.SetIn(a.stdin)
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
-	// Left to itself cobra answers an unknown shell with its help, and success.
+	// Left to itself cobra answers an unknown shell or topic with some help, and success.
 	root.InitDefaultCompletionCmd()
-	if completion, _, err := root.Find([]string{"completion"}); err == nil {
-		completion.RunE = needsSubcommand
+	root.InitDefaultHelpCmd()
+	for _, command := range root.Commands() {
+		switch command.Name() {
+		case "completion":
+			command.RunE = needsSubcommand
+		case "help":
+			command.Args = namesCommand
+		}
 	}
 	return root
+}
+
+func namesCommand(help *cobra.Command, args []string) error {
+	topic, rest, err := help.Root().Find(args)
+	if err == nil && len(rest) > 0 && topic.HasSubCommands() {
+		return needsSubcommand(topic, rest)
+	}
+	return err
 }
 
 // group returns a command that only holds others.
@@ -107,8 +122,13 @@ func needsSubcommand(command *cobra.Command, args []string) error {
 // load reads the configuration that --config names.
 func (a *app) load() (*config.Config, error) {
 	cfg, err := config.Load(a.configPath, a.kinds)
-	if _, statErr := os.Stat(a.configPath); errors.Is(statErr, os.ErrNotExist) {
+	if !a.hasConfig() {
 		return nil, withHint(err, "write one with `leasegate init`, or name yours with --config")
 	}
 	return cfg, err
+}
+
+func (a *app) hasConfig() bool {
+	_, err := os.Stat(a.configPath)
+	return !errors.Is(err, os.ErrNotExist)
 }

@@ -39,13 +39,12 @@ func (a *app) serve(ctx context.Context) error {
 	if err := harden.Process(); err != nil {
 		return fmt.Errorf("protecting the process's memory: %w", err)
 	}
-	defer spareTheCollector()()
 	log.SetOutput(io.Discard) // net/http quotes an upstream's stray bytes there, which could be a secret
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGHUP, syscall.SIGTERM, os.Interrupt)
 	defer signal.Stop(signals)
 
-	file := watchFile(a.configPath)
+	file := config.Watch(a.configPath)
 	cfg, err := a.load()
 	if err != nil {
 		return err
@@ -77,13 +76,13 @@ func (a *app) serve(ctx context.Context) error {
 	for {
 		select {
 		case <-poll.C:
-			if file.settledOnChange() {
+			if file.Changed() {
 				reload()
 			}
 			continue
 		case received := <-signals:
 			if received == syscall.SIGHUP {
-				file = watchFile(a.configPath)
+				file = config.Watch(a.configPath)
 				reload()
 				continue
 			}
@@ -98,27 +97,4 @@ func (a *app) serve(ctx context.Context) error {
 		}
 		return err
 	}
-}
-
-// watchedFile compares contents, which also works through a swapped symbolic link.
-type watchedFile struct {
-	path         string
-	loaded, seen string
-}
-
-func watchFile(path string) *watchedFile {
-	content, _ := os.ReadFile(path) // loading it says what is wrong
-	return &watchedFile{path: path, loaded: string(content), seen: string(content)}
-}
-
-// settledOnChange reports a change once it has been seen twice, so that a file
-// that is half written, and might lack a deny grant, is not loaded.
-func (f *watchedFile) settledOnChange() bool {
-	content, err := os.ReadFile(f.path)
-	settled := err == nil && string(content) == f.seen
-	if f.seen = string(content); !settled || f.seen == f.loaded {
-		return false
-	}
-	f.loaded = f.seen
-	return true
 }

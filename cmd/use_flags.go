@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"strconv"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -92,43 +90,4 @@ func (f *leaseFlags) params() (crp.UseParams, error) {
 		}
 	}
 	return params, nil
-}
-
-// into sets an optional value when its flag is given.
-func into[T any](target **T, parse func(string) (T, error)) func(string) error {
-	return func(text string) error {
-		value, err := parse(text)
-		*target = &value
-		return err
-	}
-}
-
-func atLeast[T int | int64](least T) func(string) (T, error) {
-	return func(text string) (T, error) {
-		n, err := strconv.Atoi(text)
-		if err != nil || T(n) < least {
-			return 0, fmt.Errorf("must be a whole number, %d or more", least)
-		}
-		return T(n), nil
-	}
-}
-
-// parseTTL also takes a bare number of seconds, as the protocol does.
-func parseTTL(text string) (int64, error) {
-	if seconds, err := atLeast[int64](1)(text); err == nil {
-		return seconds, nil
-	}
-	ttl, err := time.ParseDuration(text)
-	if err != nil || ttl < time.Second {
-		return 0, errors.New("must be a second or more, as in 90s or 1h")
-	}
-	return int64(ttl / time.Second), nil
-}
-
-func jsonObjectFlag(name, text string) (map[string]json.RawMessage, error) {
-	members := map[string]json.RawMessage{}
-	if text != "" && (json.Unmarshal([]byte(text), &members) != nil || members == nil) {
-		return nil, usagef("--%s must be a JSON object", name)
-	}
-	return members, nil
 }

@@ -46,7 +46,7 @@ func checkExample(t *testing.T, path string) {
 }
 
 func TestEveryExampleLoadsAndFitsTheSchema(t *testing.T) {
-	checkExample(t, "../cmd/starter.yaml")
+	checkExample(t, "../internal/starter/leasegate.yaml")
 	err := filepath.WalkDir(".", func(path string, _ fs.DirEntry, err error) error {
 		if path == "deploy" { // its own tests take each configuration out of its wrapping
 			return fs.SkipDir

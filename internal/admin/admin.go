@@ -27,8 +27,6 @@ const Prefix = "/api/v1"
 type Options struct {
 	Broker *broker.Broker
 	Audit  *audit.Log
-	// AuditDir is where that log is kept.
-	AuditDir string
 	// Session identifies a request that has no Authorization header.
 	Session func(*http.Request) (authn.Principal, error)
 	// Recent returns what the replica has done lately.
@@ -122,12 +120,15 @@ func refusing(status int, code, detail string) http.HandlerFunc {
 
 func reply[T any](a *API, handle func(call) (T, error)) func(call) {
 	return func(c call) {
+		var masked []byte
 		value, err := handle(c)
+		if err == nil {
+			masked, err = mask.JSON(a.Broker.Config(), value)
+		}
 		if err != nil {
 			httpjson.Problem(c.w, err)
 			return
 		}
-		masked, err := mask.JSON(a.Broker.Config(), value)
-		httpjson.Respond(c.w, masked, err)
+		httpjson.WriteEncoded(c.w, append(masked, '\n'))
 	}
 }

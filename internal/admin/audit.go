@@ -47,7 +47,7 @@ func (a *API) search(c call) (page auditPage, err error) {
 	if err != nil {
 		return page, err
 	}
-	found, err := audit.Search(a.AuditDir, audit.Query{
+	found, err := audit.Search(a.Broker.Config().AuditDir(), audit.Query{
 		Filter: filter, Keep: a.showing(filter.Text), Before: before,
 		Limit: min(cmp.Or(limit, recordsPerPage), largestPage), Deadline: time.Now().Add(searchBudget),
 	})

@@ -18,6 +18,9 @@ const (
 
 func (c *Config) inDataDir(name string) string { return filepath.Join(c.DataDir, name) }
 
+// AuditDir returns the folder of the audit log.
+func (c *Config) AuditDir() string { return c.inDataDir("audit") }
+
 // Vault returns the file that vault: references are looked up in.
 func (c *Config) Vault() *vault.Vault { return c.vault }
 

@@ -24,7 +24,7 @@ func (g *Gateway) adminRouter() http.Handler {
 	page := console.New(g.broker, g.audit)
 	page.Mount(router)
 	g.admin = admin.New(admin.Options{
-		Broker: g.broker, Audit: g.audit, AuditDir: auditDir(g.broker.Config()),
+		Broker: g.broker, Audit: g.audit,
 		Session: page.Identify, Recent: g.metrics.Recent, Ready: g.Ready,
 	})
 	g.admin.Mount(router)

@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"net/http"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -124,12 +123,10 @@ func (g *Gateway) startBroker(cfg *config.Config, o Options) error {
 	return err
 }
 
-func auditDir(cfg *config.Config) string { return filepath.Join(cfg.DataDir, "audit") }
-
 // openAudit opens the log. It comes before the broker, but anchors its tip through it.
 func (g *Gateway) openAudit(cfg *config.Config, o Options, keyring *seal.Keyring, started *atomic.Pointer[broker.Broker]) (err error) {
 	options := audit.Options{
-		Dir: auditDir(cfg), Keyring: keyring,
+		Dir: cfg.AuditDir(), Keyring: keyring,
 		RotateBytes: int64(cfg.Audit.RotateMB) << 20, Retention: cfg.Audit.Retention,
 	}
 	if options.Observe, err = g.startTelemetry(cfg); err != nil {

@@ -1,4 +1,4 @@
-package cmd
+package launch
 
 import (
 	"bytes"
@@ -25,6 +25,14 @@ const (
 	maxCABytes = 1 << 20
 )
 
+// Why a command cannot be pointed at a listener.
+var (
+	ErrTwoDatabases   = errors.New("give at most one database, since the PG variables can name only one")
+	ErrNothingToProxy = errors.New("--proxy needs a service that is not a database")
+	ErrNoPostgres     = errors.New("the gateway has no listener for PostgreSQL clients")
+	ErrNoForwardProxy = errors.New("the gateway has no forward proxy")
+)
+
 var (
 	proxyVariables   = []string{"HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "npm_config_https_proxy", "npm_config_proxy"}
 	noProxyVariables = []string{"NO_PROXY", "no_proxy", "npm_config_noproxy"}
@@ -47,11 +55,11 @@ func (e *environment) addDatabase(handles []crp.Handle) error {
 		return nil
 	}
 	if slices.ContainsFunc(handles[i+1:], isDatabase) {
-		return usagef("give at most one database, since the PG variables can name only one")
+		return ErrTwoDatabases
 	}
 	u, err := weburl.Parse(handles[i].PostgresURL, "postgres", "postgresql")
 	if err != nil {
-		return withHint(errors.New("the gateway has no listener for PostgreSQL clients"), "add postgres: {listen: ADDR} to its configuration")
+		return ErrNoPostgres
 	}
 	password, mode := handles[i].Lease.ID+","+handles[i].SessionToken, cmp.Or(u.Query().Get("sslmode"), "verify-full")
 	u.User, u.Path = url.UserPassword(anyName, password), "/"+anyName
@@ -74,11 +82,11 @@ func (e *environment) addDatabase(handles []crp.Handle) error {
 func (e *environment) addProxy(ctx context.Context, handles []crp.Handle) error {
 	handles = slices.DeleteFunc(slices.Clone(handles), isDatabase)
 	if len(handles) == 0 {
-		return usagef("--proxy needs a service that is not a database")
+		return ErrNothingToProxy
 	}
 	u, err := weburl.Parse(handles[0].ForwardProxyURL, "http", "https")
 	if err != nil {
-		return withHint(errors.New("the gateway has no forward proxy"), "add forward_proxy: {listen: ADDR} to its configuration")
+		return ErrNoForwardProxy
 	}
 	ca, err := e.fetchProxyCA(ctx)
 	if err != nil {
