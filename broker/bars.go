@@ -70,6 +70,13 @@ func (c *barCopies) ahead(agent string, s *standing, now time.Time) (bar, bool) 
 	return copied, ok && copied.refusal(now) != nil && (s == nil || s.Bar.ChangedAt.Before(copied.ChangedAt))
 }
 
+func (c *barCopies) onlyRetired(agent string) bool {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	copied, ok := c.copies[agent]
+	return ok && copied.Quarantine == nil
+}
+
 func (c *barCopies) adopt(agent string, r bar, now time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -130,14 +130,6 @@ func (b *Broker) Close() {
 // now is the fleet's time, as precise as it is stored and shown.
 func (b *Broker) now() time.Time { return b.store.Now().UTC().Truncate(time.Millisecond) }
 
-// record logs something that must happen whether or not the log can take it,
-// such as a refusal or a revocation.
-func (b *Broker) record(r *audit.Record) {
-	if err := b.write(r); err != nil {
-		b.log.Debug("an event is missing from the audit log", "event", r.Event, "error", err)
-	}
-}
-
 func latest(first time.Time, others ...time.Time) time.Time {
 	for _, t := range others {
 		if t.After(first) {

@@ -3,25 +3,20 @@ package broker
 import (
 	"context"
 	"crypto/sha256"
-	"log/slog"
 	"os"
 	"sync"
 	"time"
 
 	"github.com/leasegate/leasegate/broker/internal/records"
 	"github.com/leasegate/leasegate/internal/build"
-	"github.com/leasegate/leasegate/internal/seal"
 	"github.com/leasegate/leasegate/internal/wait"
 	"github.com/leasegate/leasegate/lease"
 )
 
 const (
-	replicaRoll = "replicas"
-	anchorRoll  = "anchors"
-
+	replicaRoll      = "replicas"
 	presenceInterval = 5 * time.Second
 	presenceLife     = 3 * presenceInterval
-	anchorLife       = 30 * 24 * time.Hour
 )
 
 // What keeps a replica from serving, and from writing what the others could not read.
@@ -40,6 +35,12 @@ type membership struct {
 
 	resealing sync.Mutex
 }
+
+// Epoch is the store's: see [lease.Fleet].
+func (b *Broker) Epoch() uint64 { return b.store.Epoch() }
+
+// Now is the fleet's clock.
+func (b *Broker) Now() time.Time { return b.now() }
 
 // Digest is a keyed hash of some parts that is the same on every replica, and
 // stays so when the master key is rotated.
@@ -95,19 +96,4 @@ func (b *Broker) keepMembership() {
 		}
 	}
 	_ = b.store.Strike(context.Background(), replicaRoll, name) // or it lapses
-}
-
-// Anchor keeps the tip of an audit chain in the store, out of reach of whoever can
-// change the log's folder.
-func (b *Broker) Anchor(ctx context.Context, chain string, anchor []byte) error {
-	name, until := kindAnchor+":"+chain, b.now().Add(anchorLife)
-	if err := records.Put(ctx, b.book, name, anchor, until); err != nil {
-		return err
-	}
-	return b.store.Enroll(ctx, lease.Roll{Name: anchorRoll}, name, until)
-}
-
-// Anchors returns what [Broker.Anchor] has kept in a store. It writes nothing.
-func Anchors(ctx context.Context, store lease.Store, keyring *seal.Keyring) ([][]byte, error) {
-	return records.ReadAll[[]byte](ctx, records.NewReader(store, keyring, slog.Default()), anchorRoll)
 }

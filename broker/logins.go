@@ -99,9 +99,3 @@ func (b *Broker) Mark(ctx context.Context, id string, until time.Time) (first bo
 	})
 	return first && err == nil, err
 }
-
-// Epoch is the store's: see [lease.Fleet].
-func (b *Broker) Epoch() uint64 { return b.store.Epoch() }
-
-// Now is the fleet's clock.
-func (b *Broker) Now() time.Time { return b.now() }

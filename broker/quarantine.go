@@ -136,10 +136,3 @@ func (b *Broker) Quarantines(ctx context.Context) ([]Quarantine, error) {
 	}
 	return found, nil
 }
-
-func (c *barCopies) onlyRetired(agent string) bool {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	copied, ok := c.copies[agent]
-	return ok && copied.Quarantine == nil
-}

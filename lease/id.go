@@ -11,8 +11,6 @@ import (
 const (
 	// IDPrefix begins every lease ID, so that scanners can recognize one.
 	IDPrefix = "lease-"
-	// IDLength is the length of every lease ID.
-	IDLength = len(IDPrefix) + 2*idBytes
 	// FingerprintLength is the length of every fingerprint.
 	FingerprintLength = 16
 
@@ -42,7 +40,7 @@ func newChildID(parent Key) ID {
 
 // WellFormed reports whether id could have been issued.
 func (id ID) WellFormed() bool {
-	return len(id) == IDLength && strings.HasPrefix(string(id), IDPrefix)
+	return len(id) == len(IDPrefix)+2*idBytes && strings.HasPrefix(string(id), IDPrefix)
 }
 
 // Key returns what the lease is stored under.

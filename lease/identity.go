@@ -9,8 +9,7 @@ import (
 	"unicode/utf8"
 )
 
-// MaxIdentityBytes is the longest identity.
-const MaxIdentityBytes = 512
+const maxIdentityBytes = 512
 
 var guid = regexp.MustCompile(`^[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}$`)
 
@@ -29,8 +28,8 @@ func Canonical(identity string) string {
 // CheckIdentity refuses text that cannot be an identity, without quoting it.
 func CheckIdentity(identity string) error {
 	switch {
-	case len(identity) > MaxIdentityBytes:
-		return fmt.Errorf("is longer than %d bytes", MaxIdentityBytes)
+	case len(identity) > maxIdentityBytes:
+		return fmt.Errorf("is longer than %d bytes", maxIdentityBytes)
 	case !utf8.ValidString(identity) || strings.ContainsFunc(identity, isControl):
 		return errors.New("holds a control character")
 	case strings.TrimSpace(identity) != identity:

@@ -70,8 +70,7 @@ func (r Route) MarshalBinary() ([]byte, error) { return r.MarshalText() }
 // UnmarshalBinary is [Route.UnmarshalText].
 func (r *Route) UnmarshalBinary(text []byte) error { return r.UnmarshalText(text) }
 
-// Allows reports whether the route lets a request through.
-func (r Route) Allows(method string, path Path) bool {
+func (r Route) allows(method string, path Path) bool {
 	return (r.method == anyMethod || r.method == method) && matchSegments(r.path.segments, path.segments, false)
 }
 
@@ -115,7 +114,7 @@ type Routes []Route
 
 // Allow reports whether the routes let a request through.
 func (rs Routes) Allow(method string, path Path) bool {
-	return rs == nil || slices.ContainsFunc(rs, func(r Route) bool { return r.Allows(method, path) })
+	return rs == nil || slices.ContainsFunc(rs, func(r Route) bool { return r.allows(method, path) })
 }
 
 // Cover reports whether rs allow all that route does.

@@ -22,7 +22,7 @@ func routeOf(t *testing.T, text string) lease.Route {
 func routeAllows(route lease.Route, request string) bool {
 	method, escaped, _ := strings.Cut(request, " ")
 	path, err := lease.ParsePath(escaped)
-	return err == nil && route.Allows(method, path)
+	return err == nil && lease.Routes{route}.Allow(method, path)
 }
 
 func TestParseRouteRefuses(t *testing.T) {

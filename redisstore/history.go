@@ -109,7 +109,8 @@ func (h *history) sample(ctx context.Context) (marks []mark, err error) {
 	return marks, nil
 }
 
-// patrol checks, and leaves a beat on each primary by which to date its log.
+// patrol checks, and leaves a beat on each primary by which to date its log. Spends are
+// not counted as writes, so only the beats show an old log that would refill a budget.
 func (h *history) patrol(ctx context.Context) {
 	e := h.era.Load()
 	marks, _ := h.sample(ctx) // an outage is for sync to report

@@ -139,11 +139,9 @@ func (s *Store) Strike(ctx context.Context, roll string, members ...string) erro
 
 // Members implements [lease.Rolls].
 func (s *Store) Members(ctx context.Context, roll, after string, limit int) (members []string, next string, err error) {
-	var last cursor.Position
-	if after != "" {
-		if last, err = cursor.Decode(after); err != nil {
-			return nil, "", err
-		}
+	last, err := cursor.Decode(after)
+	if err != nil {
+		return nil, "", err
 	}
 	err = s.read(ctx, func(now instant) error {
 		r := s.prune(roll, now)

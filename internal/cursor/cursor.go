@@ -23,9 +23,12 @@ func (p Position) Encode() string {
 	return base64.RawURLEncoding.EncodeToString(binary.BigEndian.AppendUint32(raw, crc32.ChecksumIEEE(raw)))
 }
 
-// Decode fails with [lease.ErrConflict] on text that Encode did not make. The
-// checksum catches mistakes; a forger gains nothing but another place to start.
+// Decode takes no text for the beginning, and fails with [lease.ErrConflict] on any other that
+// Encode did not make. The checksum catches mistakes; a forger gains only another place to start.
 func Decode(text string) (Position, error) {
+	if text == "" {
+		return Position{}, nil
+	}
 	raw, err := base64.RawURLEncoding.DecodeString(text)
 	if err != nil || len(raw) < expirySize+checksumSize {
 		return Position{}, lease.ErrConflict

@@ -157,22 +157,16 @@ func (m *Migration) Move(keys ...string) {
 	}
 }
 
-// MoveAll moves the slot's keys, but leaves the slot in migration.
-func (m *Migration) MoveAll() {
+// Finish moves what is left, and hands the slot over.
+func (m *Migration) Finish() {
 	m.cluster.t.Helper()
 	for {
 		keys, _ := m.from.Do("CLUSTER", "GETKEYSINSLOT", m.slot, 100).StringSlice()
 		if len(keys) == 0 {
-			return
+			break
 		}
 		m.Move(keys...)
 	}
-}
-
-// Finish moves what is left, and hands the slot over.
-func (m *Migration) Finish() {
-	m.cluster.t.Helper()
-	m.MoveAll()
 	for _, node := range append([]*Server{m.to, m.from}, m.cluster.nodes...) {
 		if node.Info("role") == "master" {
 			node.Do("CLUSTER", "SETSLOT", m.slot, "NODE", m.to.nodeID())

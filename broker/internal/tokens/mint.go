@@ -123,11 +123,7 @@ func (m *mint) call(ctx context.Context, old *record) (token exchangers.Token, b
 func every(ctx context.Context, interval time.Duration, work func(context.Context)) (stop func()) {
 	waiting, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
-	running.Go(func() {
-		for wait.For(waiting, interval) {
-			work(ctx)
-		}
-	})
+	running.Go(func() { wait.Every(waiting, interval, func(context.Context) { work(ctx) }) })
 	return func() {
 		cancel()
 		running.Wait()
