@@ -189,3 +189,21 @@ func TestTheRegistryRefusesAndChangesNothing(t *testing.T) {
 		}
 	})
 }
+
+func TestTheLargestRegistrationsCanBeListed(t *testing.T) {
+	onPlatform(t, func(t *testing.T, p platform) {
+		const count = 180
+		largest := crp.Registration{Attributes: map[string]string{}}
+		for n := range 8 {
+			largest.Attributes[fmt.Sprint("a", n)] = strings.Repeat("<", 2046) // six bytes each in JSON
+		}
+		for n := range count {
+			_, err := p.a.Client().PutAgent(t.Context(), fmt.Sprint("agent-", n), largest)
+			ok(t, err)
+		}
+		agents, err := p.b.Client().Agents(t.Context())
+		if ok(t, err); len(agents) != count {
+			t.Errorf("listed %d agents, want %d", len(agents), count)
+		}
+	})
+}

@@ -6,13 +6,17 @@ import "golang.org/x/sync/errgroup"
 // Width is how many calls one piece of bulk work has with the store at a time.
 const Width = 64
 
-// Map works on [Width] items at a time, and returns the results in order.
+// share is the items that are worth a goroutine, whose stack costs more to grow than one item does.
+const share = 8
+
+// Map works on up to [Width] items at a time, and returns the results in order.
 func Map[Item, Result any](items []Item, work func(Item) (Result, error)) ([]Result, error) {
 	results := make([]Result, len(items))
 	var workers errgroup.Group
-	for first := range min(len(items), Width) {
+	width := min((len(items)+share-1)/share, Width)
+	for first := range width {
 		workers.Go(func() (err error) {
-			for i := first; i < len(items) && err == nil; i += Width {
+			for i := first; i < len(items) && err == nil; i += width {
 				results[i], err = work(items[i])
 			}
 			return err
