@@ -6,7 +6,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/leasegate/leasegate/crp"
@@ -186,34 +185,5 @@ func TestBadRequestsNameTheirFault(t *testing.T) {
 		if status, body := r.call(tokenOf("root"), request); status/100 != 4 || !strings.Contains(body, want) {
 			t.Errorf("%s: %d %s", request, status, body)
 		}
-	}
-}
-
-// BenchmarkAmong100000Leases times the calls behind the console's pages.
-func BenchmarkAmong100000Leases(b *testing.B) {
-	r := start(b)
-	caller, client := sync.WaitGroup{}, r.Client()
-	client.HTTP = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 200}}
-	for agent := range 200 {
-		caller.Go(func() {
-			for range 500 {
-				must(client.Use(b.Context(), crp.UseParams{Service: "models", IdentityScope: fmt.Sprint("agent-", agent)}))
-			}
-		})
-	}
-	caller.Wait()
-	one := r.ask("GET /leases").Leases[0].Fingerprint
-	for name, path := range map[string]string{
-		"overview": "/overview", "trees": "/trees", "lease": "/leases/" + one, "agent's trees": "/trees?identity=agent-7",
-		"agent's preview": "/revocations/preview?identity=agent-7", "service's preview": "/revocations/preview?service=models",
-		"audit": "/audit", "audit miss": "/audit?text=absent",
-	} {
-		b.Run(name, func(b *testing.B) {
-			for b.Loop() {
-				if status, body := r.call(tokenOf("root"), "GET "+path); status != http.StatusOK {
-					b.Fatal(body)
-				}
-			}
-		})
 	}
 }

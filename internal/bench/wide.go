@@ -102,7 +102,7 @@ func wideSuite(l *lab) {
 
 // medians calls the sites in turn: often if that is quick, and only once if it is very slow.
 func (s surface) medians(sites []*site, input string) (medians []time.Duration) {
-	const most, quick, slow = 25, 100 * time.Millisecond, 600 * time.Millisecond
+	const most, quick, slow = 25, 100 * time.Millisecond, 500 * time.Millisecond
 	samples := make([][]time.Duration, len(sites))
 	for n, began := 0, time.Now(); n < most && time.Since(began) < quick || n < *rounds && time.Since(began) < slow; n++ {
 		for i, at := range sites {

@@ -131,10 +131,13 @@ func (s *site) showPage(paths string) {
 	}
 }
 
-// leasegate finds the gateway in the configuration, as on an operator's machine.
+// leasegate is told where the gateway is, so that only the commands that need the configuration load it.
 func (s *site) leasegate(args ...string) *exec.Cmd {
 	command := exec.Command(*binary, append([]string{"--config", s.config}, args...)...)
-	command.Dir, command.Env = s.lab.dir, []string{"PATH=" + os.Getenv("PATH"), "LEASEGATE_TOKEN=" + token}
+	command.Dir, command.Env = s.lab.dir, []string{
+		"PATH=" + os.Getenv("PATH"), "LEASEGATE_URL=" + s.client.URL, "LEASEGATE_TOKEN=" + token,
+		"LEASEGATE_ADMIN_URL=http://" + s.admin, "LEASEGATE_ADMIN_TOKEN=" + operatorToken,
+	}
 	return command
 }
 
