@@ -25,7 +25,6 @@ func Main(kinds exchangers.Kinds) {
 
 // Run is [Main] with its surroundings given. It returns the exit status.
 func Run(ctx context.Context, kinds exchangers.Kinds, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	defer spareTheCollector()()
 	a := &app{kinds: kinds, stdin: stdin, stdout: stdout, stderr: stderr}
 	root := a.rootCommand()
 	root.SetArgs(args)

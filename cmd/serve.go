@@ -39,6 +39,7 @@ func (a *app) serve(ctx context.Context) error {
 	if err := harden.Process(); err != nil {
 		return fmt.Errorf("protecting the process's memory: %w", err)
 	}
+	defer spareTheCollector()()
 	log.SetOutput(io.Discard) // net/http quotes an upstream's stray bytes there, which could be a secret
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGHUP, syscall.SIGTERM, os.Interrupt)
