@@ -58,9 +58,7 @@ func writeAuditArray(w io.Writer, records auditRecords) error {
 }
 
 func writeAuditTable(w io.Writer, records auditRecords, follow bool) error {
-	out := bufio.NewWriter(w)
-	t := newTable(out)
-	flush := func() error { return errors.Join(t.Flush(), out.Flush()) }
+	t := newTable(w)
 	// Rows that are shown as they come cannot wait to be aligned, so they get the usual widths.
 	widths := []int{24, 10, 14, 12, 16, 16, 12, 12, lease.FingerprintLength}
 	row := func(cells ...string) {
@@ -75,17 +73,17 @@ func writeAuditTable(w io.Writer, records auditRecords, follow bool) error {
 		if err != nil && rows == 0 {
 			return err
 		} else if err != nil {
-			return errors.Join(err, flush())
+			return errors.Join(err, t.flush())
 		}
 		row(r.Time.UTC().Format("2006-01-02T15:04:05.000Z"), string(r.Event), r.Decision, r.Consumer,
 			cmp.Or(r.Identity, r.Self), r.User, r.ApprovedBy, r.Service, r.Lease, auditDetails(&r))
 		if rows++; follow || rows%alignedRows == 0 {
-			if err := flush(); err != nil {
+			if err := t.flush(); err != nil {
 				return err
 			}
 		}
 	}
-	return flush()
+	return t.flush()
 }
 
 // auditDetails says in a few words what the columns do not.

@@ -1,6 +1,8 @@
 package cmd
 
 import (
+	"bufio"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -30,7 +32,7 @@ func (a *app) print(value any, human func(*table)) error {
 	}
 	t := newTable(a.stdout)
 	human(t)
-	return t.Flush()
+	return t.flush()
 }
 
 // printableJSON escapes what JSON lets stand in a string but a terminal would act on,
@@ -55,9 +57,18 @@ func (w printableJSON) Write(text []byte) (int, error) {
 }
 
 // table aligns rows whose cells may hold anyone's text.
-type table struct{ *tabwriter.Writer }
+type table struct {
+	aligned *tabwriter.Writer
+	// out spares a system call for each cell and each gap.
+	out *bufio.Writer
+}
 
-func newTable(w io.Writer) *table { return &table{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)} }
+func newTable(w io.Writer) *table {
+	out := bufio.NewWriter(w)
+	return &table{tabwriter.NewWriter(out, 0, 0, 2, ' ', 0), out}
+}
+
+func (t *table) flush() error { return cmp.Or(t.aligned.Flush(), t.out.Flush()) }
 
 // row writes one line. An empty cell shows as a dash.
 func (t *table) row(cells ...string) {
@@ -67,12 +78,13 @@ func (t *table) row(cells ...string) {
 			shown[i] = "-"
 		}
 	}
-	fmt.Fprintln(t, strings.Join(shown, "\t"))
+	fmt.Fprintln(t.aligned, strings.Join(shown, "\t"))
 }
 
 // printable spells out whatever a terminal would act on instead of showing.
 func printable(text string) string {
 	var shown strings.Builder
+	shown.Grow(len(text))
 	for _, r := range text {
 		if unicode.IsGraphic(r) {
 			shown.WriteRune(r)

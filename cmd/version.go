@@ -17,7 +17,7 @@ func (a *app) versionCommand() *cobra.Command {
 		RunE: func(*cobra.Command, []string) error {
 			info := build.Describe()
 			return a.print(info, func(t *table) {
-				fmt.Fprintln(t, "leasegate", info.Version, info.Go, info.Platform, info.Revision)
+				fmt.Fprintln(t.aligned, "leasegate", info.Version, info.Go, info.Platform, info.Revision)
 			})
 		},
 	})
