@@ -68,12 +68,14 @@ func TestRejectedTokenIsReplaced(t *testing.T) {
 }
 
 func TestRetryHappensOnce(t *testing.T) {
-	deny := func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) }
-	for credential, sends := range map[string]int64{brokered(t): 2, static(t, "type: oauth_bearer"): 1} {
-		f := start(t, direct, setup{upstream: deny, credential: credential})
-		same(f, "status", f.get("/").StatusCode, http.StatusUnauthorized)
-		same(f, "sent", f.reached.Load(), sends)
-	}
+	onBothServers(t, func(t *testing.T, on wire) {
+		deny := func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) }
+		for credential, sends := range map[string]int64{brokered(t): 2, static(t, "type: oauth_bearer"): 1} {
+			f := start(t, on, setup{upstream: deny, credential: credential})
+			same(f, "status", f.get("/").StatusCode, http.StatusUnauthorized)
+			same(f, "sent", f.reached.Load(), sends)
+		}
+	})
 }
 
 func TestSignerAnswersADemandForANonce(t *testing.T) {
@@ -128,7 +130,7 @@ func TestSlowHeadersSucceedByDefault(t *testing.T) {
 func TestStalledBodyIsRefused(t *testing.T) {
 	proxy.SetStallTimeout(t, 100*time.Millisecond)
 	record, _ := recorder()
-	for _, w := range []wire{direct, bothH2} {
+	for _, w := range []wire{direct, general, bothH2} {
 		f := start(t, w, setup{upstream: record})
 		for _, length := range []int64{100, 1 << 20, -1} {
 			body, rest := io.Pipe()
@@ -162,14 +164,16 @@ func TestUnreachableUpstreamSpendsNoUse(t *testing.T) {
 }
 
 func TestRateLimitSaysWhenToRetry(t *testing.T) {
-	record, _ := recorder()
-	f := start(t, direct, setup{upstream: record, service: "limits: {rate_per_minute: 1}"})
-	f.get("/")
-	a := f.get("/")
-	f.refused(a, http.StatusTooManyRequests, "")
-	if seconds, _ := strconv.Atoi(a.Header.Get("Retry-After")); seconds < 1 || seconds > 60 {
-		t.Errorf("Retry-After is %q", a.Header.Get("Retry-After"))
-	}
+	onBothServers(t, func(t *testing.T, on wire) {
+		record, _ := recorder()
+		f := start(t, on, setup{upstream: record, service: "limits: {rate_per_minute: 1}"})
+		f.get("/")
+		a := f.get("/")
+		f.refused(a, http.StatusTooManyRequests, "")
+		if seconds, _ := strconv.Atoi(a.Header.Get("Retry-After")); seconds < 1 || seconds > 60 {
+			t.Errorf("Retry-After is %q", a.Header.Get("Retry-After"))
+		}
+	})
 }
 
 func TestEachServiceHasItsOwnTrustAndCertificate(t *testing.T) {

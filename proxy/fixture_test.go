@@ -3,6 +3,7 @@ package proxy_test
 import (
 	"bufio"
 	"cmp"
+	"context"
 	"crypto/tls"
 	"encoding/json"
 	"fmt"
@@ -31,19 +32,34 @@ import (
 type wire struct {
 	name                              string
 	callerH2, tls, upstreamH2, egress bool
+	// general has net/http's server take the caller's plain HTTP/1.1 requests too.
+	general bool
 }
 
 var (
-	direct = wire{name: "direct"}
-	bothH2 = wire{name: "h2 to h2", callerH2: true, tls: true, upstreamH2: true}
-	wires  = []wire{
+	direct  = wire{name: "direct"}
+	general = wire{name: "general server", general: true}
+	bothH2  = wire{name: "h2 to h2", callerH2: true, tls: true, upstreamH2: true}
+	wires   = []wire{
 		direct,
+		general,
 		{name: "h2 to direct TLS", callerH2: true, tls: true},
 		{name: "egress proxy", tls: true, egress: true},
 		{name: "h1 to h2", tls: true, upstreamH2: true},
 		bothH2,
 	}
 )
+
+// connect dials the gateway. After a HEAD, a connection is the general server's for good.
+func (w wire) connect(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, network, address)
+	if err == nil && w.general {
+		head, _ := http.NewRequest(http.MethodHead, "http://"+address+"/healthz", nil)
+		_ = head.Write(conn)
+		_, err = http.ReadResponse(bufio.NewReader(conn), head)
+	}
+	return conn, err
+}
 
 // setup is an upstream whose base path is /v2, and how its service differs from the usual.
 type setup struct {
@@ -72,8 +88,16 @@ func onEveryWire(t *testing.T, s setup, test func(*fixture)) {
 	}
 }
 
+// onBothServers is for a test that only HTTP/1.1 from the caller bears on.
+func onBothServers(t *testing.T, test func(*testing.T, wire)) {
+	for _, w := range []wire{direct, general} {
+		t.Run(w.name, func(t *testing.T) { test(t, w) })
+	}
+}
+
 func start(t *testing.T, w wire, s setup) *fixture {
 	f := &fixture{T: t, wire: w, client: newClient(t, w.callerH2)}
+	f.client.Transport.(*http.Transport).DialContext = w.connect
 	f.upstream = httptest.NewUnstartedServer(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
 		f.reached.Add(1)
 		s.upstream(rw, r)
@@ -235,7 +259,7 @@ func (f *fixture) get(target string, headers ...string) answer {
 // dial writes to the gateway as HTTP/1.1, with $P for the lease's path.
 func (f *fixture) dial(text string) (net.Conn, *bufio.Reader) {
 	base, _ := url.Parse(f.handle.ProxyBaseURL)
-	conn, err := net.Dial("tcp", base.Host)
+	conn, err := f.connect(f.Context(), "tcp", base.Host)
 	f.must(err)
 	f.Cleanup(func() { conn.Close() })
 	_ = conn.SetDeadline(time.Now().Add(time.Minute))

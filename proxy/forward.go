@@ -15,6 +15,7 @@ import (
 	"github.com/leasegate/leasegate/broker"
 	"github.com/leasegate/leasegate/crp"
 	"github.com/leasegate/leasegate/internal/config"
+	"github.com/leasegate/leasegate/internal/express"
 	"github.com/leasegate/leasegate/internal/weburl"
 	"github.com/leasegate/leasegate/lease"
 	"github.com/leasegate/leasegate/proxy/internal/authority"
@@ -39,8 +40,8 @@ type Forward struct {
 	handler   *Handler
 	authority *authority.Authority
 	// outer serves the proxy's own address, and inner what is said inside its tunnels.
-	outer, inner *http.Server
-	tunnels      *tunnelListener
+	outer *http.Server
+	inner *express.Server
 }
 
 // NewForward opens the CA of a configuration that has a forward_proxy. It calls
@@ -50,12 +51,14 @@ func NewForward(h *Handler, cfg *config.Config, newServer func(http.Handler) *ht
 	if err != nil {
 		return nil, fmt.Errorf("the forward proxy's CA: %w", err)
 	}
-	f := &Forward{handler: h, authority: ca, tunnels: newTunnelListener()}
-	f.outer, f.inner = newServer(http.HandlerFunc(f.serveOuter)), newServer(http.HandlerFunc(f.serveInner))
+	f := &Forward{handler: h, authority: ca}
+	f.outer = newServer(http.HandlerFunc(f.serveOuter))
 	f.outer.MaxHeaderBytes, f.outer.IdleTimeout, f.outer.DisableGeneralOptionsHandler = maxForwardHeader, forwardIdleTime, true
 	f.outer.Protocols = new(http.Protocols)
 	f.outer.Protocols.SetHTTP1(true) // a tunnel takes a whole connection
-	f.inner.ConnContext = withTunnel
+	inner := newServer(http.HandlerFunc(f.serveInner))
+	inner.ConnContext = withTunnel
+	f.inner = express.New(inner)
 	return f, nil
 }
 
@@ -69,10 +72,7 @@ func openAuthority(cfg *config.Config) (*authority.Authority, error) {
 }
 
 // Serve is [http.Server.Serve].
-func (f *Forward) Serve(l net.Listener) error {
-	go func() { _ = f.inner.Serve(f.tunnels) }() // it fails only by being closed
-	return f.outer.Serve(l)
-}
+func (f *Forward) Serve(l net.Listener) error { return f.outer.Serve(l) }
 
 // Shutdown stops accepting, and closes each tunnel once its requests have finished.
 func (f *Forward) Shutdown(ctx context.Context) error {

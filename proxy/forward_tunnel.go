@@ -8,10 +8,10 @@ import (
 	"net"
 	"net/http"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/leasegate/leasegate/broker"
+	"github.com/leasegate/leasegate/internal/express"
 	"github.com/leasegate/leasegate/lease"
 )
 
@@ -21,35 +21,17 @@ var errOtherName = errors.New("the TLS server name is not the tunnel's host")
 
 // tunnel is a connection after CONNECT. It lasts no longer than any of its leases.
 type tunnel struct {
-	net.Conn
-	// early is what the client sent without waiting for the answer.
-	early []byte
+	// Its Unread is what the client sent without waiting for the answer.
+	express.Rewound
 	// leases all reach the one origin that the tunnel is for.
 	leases []lease.ID
 	scheme string
 	end    context.CancelFunc
 }
 
-func (t *tunnel) Read(p []byte) (int, error) {
-	if len(t.early) == 0 {
-		return t.Conn.Read(p)
-	}
-	n := copy(p, t.early)
-	t.early = t.early[n:]
-	return n, nil
-}
-
 func (t *tunnel) Close() error {
 	t.end()
 	return t.Conn.Close()
-}
-
-// CloseWrite lets the server finish a refusal before it drops a body that it has not read.
-func (t *tunnel) CloseWrite() error {
-	if half, ok := t.Conn.(interface{ CloseWrite() error }); ok {
-		return half.CloseWrite()
-	}
-	return errors.ErrUnsupported
 }
 
 // openTunnel answers CONNECT, and returns when the tunnel has closed.
@@ -79,13 +61,14 @@ func (f *Forward) openTunnel(w http.ResponseWriter, r *http.Request, leases []le
 	}
 	defer conn.Close()
 	t.Conn = conn
-	t.early, _ = buffered.Peek(buffered.Reader.Buffered())
+	t.Unread, _ = buffered.Peek(buffered.Reader.Buffered())
 	switch inside, err := f.establish(open, t, host); {
 	case errors.Is(err, errOtherName):
 		outcome.Failure = "sni_mismatch"
 	case err != nil:
 		outcome.Failure = "handshake_failed"
-	case f.tunnels.offer(open, inside):
+	default:
+		f.inner.Adopt(inside)
 		<-open.Done()
 	}
 }
@@ -112,49 +95,12 @@ func (f *Forward) establish(ctx context.Context, t *tunnel, host string) (net.Co
 
 type tunnelKey struct{}
 
+// withTunnel finds the tunnel beneath whatever a server has wrapped it in.
 func withTunnel(ctx context.Context, conn net.Conn) context.Context {
-	if secured, ok := conn.(*tls.Conn); ok {
-		conn = secured.NetConn()
+	if t, ok := conn.(*tunnel); ok {
+		return context.WithValue(ctx, tunnelKey{}, t)
 	}
-	return context.WithValue(ctx, tunnelKey{}, conn)
+	return withTunnel(ctx, conn.(interface{ NetConn() net.Conn }).NetConn())
 }
 
 func tunnelOf(ctx context.Context) *tunnel { return ctx.Value(tunnelKey{}).(*tunnel) }
-
-// tunnelListener hands established tunnels to an HTTP server.
-type tunnelListener struct {
-	conns  chan net.Conn
-	closed chan struct{}
-	once   sync.Once
-}
-
-func newTunnelListener() *tunnelListener {
-	return &tunnelListener{conns: make(chan net.Conn), closed: make(chan struct{})}
-}
-
-// offer reports whether the server has taken conn.
-func (l *tunnelListener) offer(ctx context.Context, conn net.Conn) bool {
-	select {
-	case l.conns <- conn:
-		return true
-	case <-l.closed:
-	case <-ctx.Done():
-	}
-	return false
-}
-
-func (l *tunnelListener) Accept() (net.Conn, error) {
-	select {
-	case conn := <-l.conns:
-		return conn, nil
-	case <-l.closed:
-		return nil, net.ErrClosed
-	}
-}
-
-func (l *tunnelListener) Close() error {
-	l.once.Do(func() { close(l.closed) })
-	return nil
-}
-
-func (*tunnelListener) Addr() net.Addr { return new(net.TCPAddr) }

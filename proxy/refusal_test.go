@@ -16,24 +16,26 @@ import (
 const formHead = "POST $P/ HTTP/1.1\r\nHost: gateway\r\nContent-Type: application/x-www-form-urlencoded\r\n"
 
 func TestRefusalsBeforeAdmissionAreAudited(t *testing.T) {
-	record, _ := recorder()
-	f := start(t, direct, setup{upstream: record})
-	for i, c := range [][2]string{
-		{"malformed_request", "GET $P/?a#b HTTP/1.1\r\nHost: gateway\r\n\r\n"},
-		{"lease_in_path", "GET $P$P HTTP/1.1\r\nHost: gateway\r\n\r\n"},
-		{"method_override", "GET $P/?_method=A&_method=B&_method=C&_method=D&_method=E&_method=F&_method=G&_method=H&_method=I HTTP/1.1\r\nHost: gateway\r\n\r\n"},
-		{"request_broken", formHead + "Transfer-Encoding: chunked\r\n\r\nnot a chunk\r\n"},
-	} {
-		_, replies := f.dial(c[1])
-		f.refused(f.readFrom(replies), http.StatusBadRequest, c[0])
-		records := f.records(audit.Refusal)
-		if len(records) != i+1 {
-			t.Fatalf("%s is not audited", c[0])
+	onBothServers(t, func(t *testing.T, on wire) {
+		record, _ := recorder()
+		f := start(t, on, setup{upstream: record})
+		for i, c := range [][2]string{
+			{"malformed_request", "GET $P/?a#b HTTP/1.1\r\nHost: gateway\r\n\r\n"},
+			{"lease_in_path", "GET $P$P HTTP/1.1\r\nHost: gateway\r\n\r\n"},
+			{"method_override", "GET $P/?_method=A&_method=B&_method=C&_method=D&_method=E&_method=F&_method=G&_method=H&_method=I HTTP/1.1\r\nHost: gateway\r\n\r\n"},
+			{"request_broken", formHead + "Transfer-Encoding: chunked\r\n\r\nnot a chunk\r\n"},
+		} {
+			_, replies := f.dial(c[1])
+			f.refused(f.readFrom(replies), http.StatusBadRequest, c[0])
+			records := f.records(audit.Refusal)
+			if len(records) != i+1 {
+				t.Fatalf("%s is not audited", c[0])
+			}
+			same(f, "audited", fmt.Sprint(records[i].Decision, " ", records[i].Service), c[0]+" api")
+			same(f, "the record holds the lease's ID", strings.Contains(records[i].Path, f.handle.Lease.ID), false)
 		}
-		same(f, "audited", fmt.Sprint(records[i].Decision, " ", records[i].Service), c[0]+" api")
-		same(f, "the record holds the lease's ID", strings.Contains(records[i].Path, f.handle.Lease.ID), false)
-	}
-	same(f, "requests upstream", f.reached.Load(), 0)
+		same(f, "requests upstream", f.reached.Load(), 0)
+	})
 }
 
 func TestFormIsNotAwaitedWithoutALease(t *testing.T) {

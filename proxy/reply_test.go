@@ -40,7 +40,7 @@ func TestReplyHeaders(t *testing.T) {
 }
 
 func TestConnectionCloseMayNameHeadersToo(t *testing.T) {
-	for _, w := range []wire{direct, {tls: true}, {egress: true}} {
+	for _, w := range []wire{direct, general, {tls: true}, {egress: true}} {
 		f := start(t, w, setup{upstream: func(w http.ResponseWriter, r *http.Request) {
 			_, _ = io.Copy(io.Discard, r.Body)
 			conn, _, _ := http.NewResponseController(w).Hijack()
@@ -54,10 +54,12 @@ func TestConnectionCloseMayNameHeadersToo(t *testing.T) {
 }
 
 func TestCookiesPassWhenAsked(t *testing.T) {
-	f := start(t, direct, setup{service: "pass_cookies: true", upstream: func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Set-Cookie", r.Header.Get("Cookie"))
-	}})
-	same(f, "cookie", f.get("/", "Cookie: a=b").Header.Get("Set-Cookie"), "a=b")
+	onBothServers(t, func(t *testing.T, on wire) {
+		f := start(t, on, setup{service: "pass_cookies: true", upstream: func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Set-Cookie", r.Header.Get("Cookie"))
+		}})
+		same(f, "cookie", f.get("/", "Cookie: a=b").Header.Get("Set-Cookie"), "a=b")
+	})
 }
 
 func TestRepliesWithoutABody(t *testing.T) {
@@ -143,8 +145,10 @@ func TestLinksStayUnderTheLease(t *testing.T) {
 }
 
 func TestJSONIsLeftAloneByDefault(t *testing.T) {
-	f := start(t, direct, setup{upstream: linking})
-	same(f, "body", f.get("/").body, `{"@odata.nextLink":"`+f.upstream.URL+`/v2/users?skip=1"}`)
+	onBothServers(t, func(t *testing.T, on wire) {
+		f := start(t, on, setup{upstream: linking})
+		same(f, "body", f.get("/").body, `{"@odata.nextLink":"`+f.upstream.URL+`/v2/users?skip=1"}`)
+	})
 }
 
 func TestReflectedCredentialIsScrubbed(t *testing.T) {
@@ -180,12 +184,14 @@ func TestReflectedCredentialIsScrubbed(t *testing.T) {
 }
 
 func TestReflectedBasicStringIsScrubbed(t *testing.T) {
-	f := start(t, direct, setup{
-		credential: "{type: basic_auth, username: agent, password: " + secretFile(t, staticKey) + "}",
-		upstream:   func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.Header.Get("Authorization")) },
+	onBothServers(t, func(t *testing.T, on wire) {
+		f := start(t, on, setup{
+			credential: "{type: basic_auth, username: agent, password: " + secretFile(t, staticKey) + "}",
+			upstream:   func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.Header.Get("Authorization")) },
+		})
+		encoded := base64.StdEncoding.EncodeToString([]byte("agent:" + staticKey))
+		same(f, "reply", f.get("/").body, "Basic "+masked(encoded))
 	})
-	encoded := base64.StdEncoding.EncodeToString([]byte("agent:" + staticKey))
-	same(f, "reply", f.get("/").body, "Basic "+masked(encoded))
 }
 
 func TestRanges(t *testing.T) {
@@ -249,41 +255,45 @@ func TestSecretCannotBeReadByRanges(t *testing.T) {
 }
 
 func TestUpstreamThatCapsItsRanges(t *testing.T) {
-	const most = 2000
-	padding := strings.Repeat("-", 5000)
-	f := start(t, direct, setup{upstream: func(w http.ResponseWriter, r *http.Request) {
-		content := padding + r.Header.Get("Authorization") + padding
-		var first int
-		_, _ = fmt.Sscanf(r.Header.Get("Range"), "bytes=%d-", &first)
-		r.Header.Set("Range", fmt.Sprintf("bytes=%d-%d", first, first+most-1))
-		http.ServeContent(w, r, "a.txt", time.Time{}, strings.NewReader(content))
-	}})
-	for at := 3000; at < 5000; at += 20 {
-		if body := f.get("/", fmt.Sprintf("Range: bytes=%d-", at)).body; strings.Contains(body, token(1)[:4]) {
-			t.Fatalf("the range from %d ends in %s", at, strings.Trim(body, "-"))
+	onBothServers(t, func(t *testing.T, on wire) {
+		const most = 2000
+		padding := strings.Repeat("-", 5000)
+		f := start(t, on, setup{upstream: func(w http.ResponseWriter, r *http.Request) {
+			content := padding + r.Header.Get("Authorization") + padding
+			var first int
+			_, _ = fmt.Sscanf(r.Header.Get("Range"), "bytes=%d-", &first)
+			r.Header.Set("Range", fmt.Sprintf("bytes=%d-%d", first, first+most-1))
+			http.ServeContent(w, r, "a.txt", time.Time{}, strings.NewReader(content))
+		}})
+		for at := 3000; at < 5000; at += 20 {
+			if body := f.get("/", fmt.Sprintf("Range: bytes=%d-", at)).body; strings.Contains(body, token(1)[:4]) {
+				t.Fatalf("the range from %d ends in %s", at, strings.Trim(body, "-"))
+			}
 		}
-	}
-	want, got := padding+"Bearer "+masked(token(1))+padding, ""
-	for len(got) < len(want) {
-		got += f.get("/", fmt.Sprintf("Range: bytes=%d-", len(got))).body
-	}
-	same(f, "pieced together", got, want)
+		want, got := padding+"Bearer "+masked(token(1))+padding, ""
+		for len(got) < len(want) {
+			got += f.get("/", fmt.Sprintf("Range: bytes=%d-", len(got))).body
+		}
+		same(f, "pieced together", got, want)
+	})
 }
 
 func TestChangedBodyLosesItsChecksum(t *testing.T) {
-	f := start(t, direct, setup{upstream: func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("X-Amz-Checksum-Crc32", "AAAAAA==")
-		w.Header().Set("Cache-Control", "max-age=60")
-		if r.URL.Path == "/v2/zipped" {
-			linking(w, r)
-			return
-		}
-		http.ServeContent(w, r, "a.txt", time.Time{}, strings.NewReader("0123456789"))
-	}})
-	checksum := func(a answer) string { return a.Header.Get("X-Amz-Checksum-Crc32") }
-	same(f, "all of it", checksum(f.get("/", "Range: bytes=0-9")), "AAAAAA==")
-	same(f, "a part", checksum(f.get("/", "Range: bytes=2-3")), "")
-	same(f, "decoded", checksum(f.get("/zipped")), "")
-	past := f.get("/", "Range: bytes=10-")
-	same(f, "past the end", fmt.Sprint(past.StatusCode, past.Header["Cache-Control"]), "416 []")
+	onBothServers(t, func(t *testing.T, on wire) {
+		f := start(t, on, setup{upstream: func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("X-Amz-Checksum-Crc32", "AAAAAA==")
+			w.Header().Set("Cache-Control", "max-age=60")
+			if r.URL.Path == "/v2/zipped" {
+				linking(w, r)
+				return
+			}
+			http.ServeContent(w, r, "a.txt", time.Time{}, strings.NewReader("0123456789"))
+		}})
+		checksum := func(a answer) string { return a.Header.Get("X-Amz-Checksum-Crc32") }
+		same(f, "all of it", checksum(f.get("/", "Range: bytes=0-9")), "AAAAAA==")
+		same(f, "a part", checksum(f.get("/", "Range: bytes=2-3")), "")
+		same(f, "decoded", checksum(f.get("/zipped")), "")
+		past := f.get("/", "Range: bytes=10-")
+		same(f, "past the end", fmt.Sprint(past.StatusCode, past.Header["Cache-Control"]), "416 []")
+	})
 }

@@ -69,23 +69,27 @@ func TestCallersCredentialsStopHere(t *testing.T) {
 }
 
 func TestLeaseIDNeverReachesTheUpstream(t *testing.T) {
-	record, requests := recorder()
-	f := start(t, direct, setup{upstream: record})
-	base, id := f.handle.ProxyBaseURL, f.handle.Lease.ID
-	query := "?a=1&next=" + url.QueryEscape(base+"/b") + "&key=" + id + "&" + id + "&s=" + f.handle.SessionToken
-	got := f.through(f.request(http.MethodGet, "/"+query, nil, "Referer: "+base+"/a?b"), requests)
-	same(f, "referer", got.Header.Get("Referer"), f.upstream.URL+"/v2/a?b")
-	same(f, "target", got.Target, "/v2/?a=1&next="+url.QueryEscape(f.upstream.URL+"/v2/b"))
-	same(f, "audited keys", fmt.Sprint(f.records(audit.Request)[0].QueryKeys), "[a next key s]")
-	f.refused(f.get("/api/v1/proxy/t/"+id+"/a"), http.StatusBadRequest, "lease_in_path")
+	onBothServers(t, func(t *testing.T, on wire) {
+		record, requests := recorder()
+		f := start(t, on, setup{upstream: record})
+		base, id := f.handle.ProxyBaseURL, f.handle.Lease.ID
+		query := "?a=1&next=" + url.QueryEscape(base+"/b") + "&key=" + id + "&" + id + "&s=" + f.handle.SessionToken
+		got := f.through(f.request(http.MethodGet, "/"+query, nil, "Referer: "+base+"/a?b"), requests)
+		same(f, "referer", got.Header.Get("Referer"), f.upstream.URL+"/v2/a?b")
+		same(f, "target", got.Target, "/v2/?a=1&next="+url.QueryEscape(f.upstream.URL+"/v2/b"))
+		same(f, "audited keys", fmt.Sprint(f.records(audit.Request)[0].QueryKeys), "[a next key s]")
+		f.refused(f.get("/api/v1/proxy/t/"+id+"/a"), http.StatusBadRequest, "lease_in_path")
+	})
 }
 
 func TestTraceIsAudited(t *testing.T) {
-	record, requests := recorder()
-	f := start(t, direct, setup{upstream: record})
-	const trace = "4bf92f3577b34da6a3ce929d0e0e4736"
-	f.through(f.request(http.MethodGet, "/", nil, "Traceparent: 00-"+trace+"-00f067aa0ba902b7-01"), requests)
-	same(f, "trace", f.records(audit.Request)[0].TraceID, trace)
+	onBothServers(t, func(t *testing.T, on wire) {
+		record, requests := recorder()
+		f := start(t, on, setup{upstream: record})
+		const trace = "4bf92f3577b34da6a3ce929d0e0e4736"
+		f.through(f.request(http.MethodGet, "/", nil, "Traceparent: 00-"+trace+"-00f067aa0ba902b7-01"), requests)
+		same(f, "trace", f.records(audit.Request)[0].TraceID, trace)
+	})
 }
 
 func TestCredentialInQuery(t *testing.T) {
@@ -99,23 +103,25 @@ func TestCredentialInQuery(t *testing.T) {
 }
 
 func TestSessionTokenIsFoundWhereSDKsPutAKey(t *testing.T) {
-	record, requests := recorder()
-	f := start(t, direct, setup{upstream: record, service: "require_session: true", credential: static(t, "type: api_key, query: key")})
-	session := f.handle.SessionToken
-	for target, header := range map[string]string{
-		"/bearer":          "Authorization: Bearer " + session,
-		"/basic":           "Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte("git:"+session)),
-		"/aws":             "Authorization: AWS4-HMAC-SHA256 Credential=" + session + "/20270101/s3",
-		"/key":             "X-Api-Key: " + session,
-		"/?key=" + session: "Accept: */*",
-	} {
-		if got := fmt.Sprint(f.through(f.request(http.MethodGet, target, nil, header), requests)); strings.Contains(got, session) {
-			t.Errorf("the upstream saw the session token: %s", got)
+	onBothServers(t, func(t *testing.T, on wire) {
+		record, requests := recorder()
+		f := start(t, on, setup{upstream: record, service: "require_session: true", credential: static(t, "type: api_key, query: key")})
+		session := f.handle.SessionToken
+		for target, header := range map[string]string{
+			"/bearer":          "Authorization: Bearer " + session,
+			"/basic":           "Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte("git:"+session)),
+			"/aws":             "Authorization: AWS4-HMAC-SHA256 Credential=" + session + "/20270101/s3",
+			"/key":             "X-Api-Key: " + session,
+			"/?key=" + session: "Accept: */*",
+		} {
+			if got := fmt.Sprint(f.through(f.request(http.MethodGet, target, nil, header), requests)); strings.Contains(got, session) {
+				t.Errorf("the upstream saw the session token: %s", got)
+			}
 		}
-	}
-	other := f.gateway.Use(t, useAPI).SessionToken
-	f.refused(f.get("/"), http.StatusForbidden, "")
-	f.refused(f.get("/", "Authorization: Bearer "+other), http.StatusForbidden, "")
+		other := f.gateway.Use(t, useAPI).SessionToken
+		f.refused(f.get("/"), http.StatusForbidden, "")
+		f.refused(f.get("/", "Authorization: Bearer "+other), http.StatusForbidden, "")
+	})
 }
 
 func TestBodiesArrive(t *testing.T) {

@@ -64,7 +64,7 @@ func TestEachEventArrivesAtOnce(t *testing.T) {
 
 func TestStreamOutlivesTimeoutsAndIsRenewed(t *testing.T) {
 	t.Parallel()
-	for _, w := range []wire{direct, bothH2} {
+	for _, w := range []wire{direct, general, bothH2} {
 		t.Run(w.name, func(t *testing.T) {
 			t.Parallel()
 			source, events := eventSource()
@@ -207,7 +207,7 @@ func TestWebSocketFrameSentWithTheHandshake(t *testing.T) {
 }
 
 func TestUnaskedUpgradeIsRefused(t *testing.T) {
-	for _, w := range []wire{direct, {tls: true, egress: true}} {
+	for _, w := range []wire{direct, general, {tls: true, egress: true}} {
 		f := start(t, w, setup{upstream: func(w http.ResponseWriter, _ *http.Request) {
 			conn, _, _ := http.NewResponseController(w).Hijack()
 			defer conn.Close()
@@ -325,7 +325,7 @@ func TestLargeTransfersStream(t *testing.T) {
 	if testenv.IsSlow() {
 		down, up = 150<<20, 80<<20
 	}
-	for _, w := range []wire{direct, bothH2} {
+	for _, w := range []wire{direct, general, bothH2} {
 		f := start(t, w, setup{upstream: func(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("X-Sum", checksum(r.Body))
 			_, _ = io.Copy(w, noise(down))

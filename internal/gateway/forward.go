@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"crypto/tls"
 	"net/http"
 
 	"github.com/gorilla/mux"
@@ -27,12 +26,7 @@ func (g *Gateway) startForward(cfg *config.Config) error {
 	if cfg.Redis != nil && settings.CACertFile == "" {
 		g.log.Warn("this replica's forward proxy has a CA of its own; give a fleet one with ca_cert_file and ca_key")
 	}
-	g.serve(l, g.forward, func() error {
-		if l.tls != nil {
-			return g.forward.Serve(tls.NewListener(l, l.tls))
-		}
-		return g.forward.Serve(l)
-	})
+	g.serve(l, g.forward, func() error { return g.forward.Serve(l.secured()) })
 	return nil
 }
 

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/leasegate/leasegate/internal/config"
+	"github.com/leasegate/leasegate/internal/express"
 	"github.com/leasegate/leasegate/secret"
 )
 
@@ -76,14 +77,19 @@ func (g *Gateway) newHTTPServer(handler http.Handler) *http.Server {
 }
 
 func (g *Gateway) serveHTTP(l *listener, handler http.Handler) {
-	s := g.newHTTPServer(handler)
-	s.TLSConfig = l.tls
-	g.serve(l, s, func() error {
-		if l.tls != nil {
-			return s.ServeTLS(l, "", "")
-		}
-		return s.Serve(l)
-	})
+	if l.tls != nil {
+		l.tls.NextProtos = []string{"h2", "http/1.1"}
+	}
+	s := express.New(g.newHTTPServer(handler))
+	g.serve(l, s, func() error { return s.Serve(l.secured()) })
+}
+
+// secured returns the listener with its TLS, if it has any.
+func (l *listener) secured() net.Listener {
+	if l.tls == nil {
+		return l
+	}
+	return tls.NewListener(l, l.tls)
 }
 
 func (g *Gateway) serve(l *listener, s server, run func() error) {

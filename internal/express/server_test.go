@@ -1,0 +1,214 @@
+package express
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestAConnectionIsHandedOverForGood(t *testing.T) {
+	addr := start(t, echo)
+	for _, request := range []string{
+		post + "Transfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
+		post + "Upgrade: websocket\r\n\r\n",
+		post + "A: " + strings.Repeat("a", maxRequestBytes) + "\r\n\r\n",
+	} {
+		c := dial(t, addr)
+		c.send(get).expect("express")
+		c.send(post + "Content-Length: 2\r\n\r\n").send("a").send("b").expect("expressab")
+		c.send(request).expect("general")
+		c.send(get).expect("general")
+	}
+}
+
+func TestASlowRequestIsNotAwaited(t *testing.T) {
+	begun := make(chan string)
+	c := dial(t, serve(t, New(newGeneral(func(w http.ResponseWriter, r *http.Request) {
+		begun <- serverOf(w)
+		echo(w, r)
+	})), listen(t)))
+	if c.send(post + "Content-Length: 2\r\n\r\na"); <-begun != "general" {
+		t.Fatal("the handler got a request that had not arrived")
+	}
+	c.send("b").expect("generalab")
+}
+
+func TestSilenceEndsAConnection(t *testing.T) {
+	hasty := newGeneral(echo)
+	hasty.ReadHeaderTimeout = time.Millisecond
+	addr := serve(t, New(hasty), listen(t))
+	dial(t, addr).expectEnd()
+	if _, err := io.ReadAll(dial(t, addr).send("GET / HT").replies); err != nil {
+		t.Errorf("half a request: %v", err)
+	}
+
+	hasty = newGeneral(echo)
+	hasty.IdleTimeout = time.Millisecond
+	c := dial(t, serve(t, patient(hasty), listen(t)))
+	c.send(get).expect("express")
+	c.expectEnd()
+}
+
+func TestTheContextEndsWhenTheCallerGoes(t *testing.T) {
+	begun, ended := make(chan string), make(chan error)
+	c := dial(t, start(t, func(w http.ResponseWriter, r *http.Request) {
+		derived, cancel := context.WithTimeout(r.Context(), 30*time.Second)
+		defer cancel()
+		begun <- serverOf(w)
+		<-derived.Done()
+		ended <- derived.Err()
+	}))
+	if c.send(get); <-begun != "express" {
+		t.Error("the request was handed over")
+	}
+	c.Close()
+	if err := <-ended; !errors.Is(err, context.Canceled) {
+		t.Error(err)
+	}
+}
+
+func TestTheContextEndsWithTheHandlerAndLosesNoBytes(t *testing.T) {
+	contexts, resume := make(chan context.Context), make(chan struct{})
+	c := dial(t, start(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/watched" && r.Context().Err() != nil {
+			t.Error("the context began ended")
+		}
+		contexts <- r.Context()
+		<-resume
+		echo(w, r)
+	}))
+	const watched = "GET /watched HTTP/1.1\r\nHost: h\r\n\r\n"
+	c.send(watched)
+	for _, early := range []string{watched, get, ""} {
+		ctx := <-contexts
+		c.send(early)
+		resume <- struct{}{}
+		if c.expect("express"); ctx.Err() == nil {
+			t.Error("the context outlives its handler")
+		}
+	}
+	c.send(watched)
+	<-contexts
+	resume <- struct{}{}
+	c.expect("express")
+}
+
+func TestABodyOutlivesItsRequestUnchanged(t *testing.T) {
+	bodies := make(chan io.Reader, 2)
+	c := dial(t, start(t, func(_ http.ResponseWriter, r *http.Request) { bodies <- r.Body }))
+	c.send(post + "Content-Length: 5\r\n\r\nfirst").expect("")
+	c.send(post + "Content-Length: 5\r\n\r\nother").expect("")
+	if late, _ := io.ReadAll(<-bodies); string(late) != "first" {
+		t.Errorf("a late reader got %q", late)
+	}
+}
+
+func TestAWriteDeadlineHoldsForOneReply(t *testing.T) {
+	failures := make(chan error, 1)
+	addr := start(t, func(w http.ResponseWriter, r *http.Request) {
+		control := http.NewResponseController(w)
+		switch r.URL.Path {
+		case "/before":
+			_ = control.SetWriteDeadline(longAgo)
+			if control.Flush() != nil {
+				failures <- r.Context().Err()
+			}
+		case "/after":
+			w.Header().Set("Content-Length", "0")
+			_ = control.Flush()
+			_ = control.SetWriteDeadline(longAgo)
+		}
+	})
+	dial(t, addr).send("GET /before HTTP/1.1\r\nHost: h\r\n\r\n").expectEnd()
+	if <-failures == nil {
+		t.Error("a failed write left the context alive")
+	}
+	c := dial(t, addr)
+	c.send("GET /after HTTP/1.1\r\nHost: h\r\n\r\n").expect("")
+	c.send(get).expect("")
+}
+
+func TestRequestsKnowTheirConnection(t *testing.T) {
+	lender := httptest.NewTLSServer(nil) // for its certificate
+	defer lender.Close()
+	l := tls.NewListener(listen(t), &tls.Config{Certificates: lender.TLS.Certificates, NextProtos: []string{"h2", "http/1.1"}})
+	type key struct{}
+	general := newGeneral(func(w http.ResponseWriter, r *http.Request) {
+		ctx := r.Context()
+		fmt.Fprint(w, serverOf(w), " ", r.Proto, " ", r.TLS.HandshakeComplete, ctx.Value(http.LocalAddrContextKey), ctx.Value(key{}) == r.RemoteAddr)
+	})
+	general.ConnContext = func(ctx context.Context, c net.Conn) context.Context {
+		return context.WithValue(ctx, key{}, c.RemoteAddr().String())
+	}
+	addr := serve(t, patient(general), l)
+	for want, c := range map[string]struct{ h2, closes bool }{
+		"express HTTP/1.1": {}, "general HTTP/1.1": {closes: true}, "general HTTP/2.0": {h2: true},
+	} {
+		transport := &http.Transport{ForceAttemptHTTP2: c.h2, DisableKeepAlives: c.closes, TLSClientConfig: lender.Client().Transport.(*http.Transport).TLSClientConfig.Clone()}
+		reply, err := (&http.Client{Transport: transport}).Get("https://" + addr)
+		ok(t, err)
+		got, _ := io.ReadAll(reply.Body)
+		reply.Body.Close()
+		if want += " true " + addr + " true"; string(got) != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+	if reply, _ := dial(t, addr).send(get).reply(); reply.StatusCode != http.StatusBadRequest {
+		t.Errorf("a request without TLS got %s", reply.Status)
+	}
+}
+
+func TestShutdownFinishesWhatHasBegun(t *testing.T) {
+	begun, resume := make(chan struct{}), make(chan struct{})
+	s := patient(newGeneral(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPost {
+			begun <- struct{}{}
+			<-resume
+		}
+		echo(w, r)
+	}))
+	addr := serve(t, s, listen(t))
+	idle, busy := dial(t, addr), dial(t, addr)
+	idle.send(get).expect("express")
+	busy.send(post + "\r\n")
+	<-begun
+
+	hasty, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+	defer cancel()
+	if err := s.Shutdown(hasty); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("with a request under way, Shutdown returned %v", err)
+	}
+	idle.expectEnd()
+	close(resume)
+	if reply, body := busy.reply(); body != "express" || !reply.Close {
+		t.Errorf("got %q, closing %t", body, reply.Close)
+	}
+	busy.expectEnd()
+	ok(t, s.Shutdown(t.Context()))
+
+	near, far := net.Pipe()
+	s.Adopt(far)
+	if _, err := near.Read(make([]byte, 1)); err != io.EOF {
+		t.Errorf("a connection after the shutdown: %v", err)
+	}
+}
+
+func TestCloseCutsOffARequest(t *testing.T) {
+	begun := make(chan struct{})
+	s := patient(newGeneral(func(_ http.ResponseWriter, r *http.Request) {
+		close(begun)
+		<-r.Context().Done()
+	}))
+	c := dial(t, serve(t, s, listen(t))).send(get)
+	<-begun
+	ok(t, s.Close())
+	c.expectEnd()
+}
