@@ -16,6 +16,7 @@ import (
 	"github.com/leasegate/leasegate/internal/config"
 	"github.com/leasegate/leasegate/internal/gateway"
 	"github.com/leasegate/leasegate/internal/harden"
+	"github.com/leasegate/leasegate/internal/heap"
 )
 
 // configPoll is how often the configuration file is looked at for a change.
@@ -39,7 +40,7 @@ func (a *app) serve(ctx context.Context) error {
 	if err := harden.Process(); err != nil {
 		return fmt.Errorf("protecting the process's memory: %w", err)
 	}
-	defer spareTheCollector()()
+	heap.Pace()
 	log.SetOutput(io.Discard) // net/http quotes an upstream's stray bytes there, which could be a secret
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGHUP, syscall.SIGTERM, os.Interrupt)
