@@ -12,6 +12,10 @@ import (
 	"time"
 )
 
+// writebackBytes is how much goes to the disk at a time. A busy second's worth at
+// once would take the processor from every request in flight.
+const writebackBytes = 1 << 20
+
 // position is the last record of a chain.
 type position struct {
 	seq uint64
@@ -35,6 +39,8 @@ type chain struct {
 
 	// abandon asks for a new file, because this one has been removed or has failed.
 	abandon atomic.Bool
+	// piled says that another writebackBytes have been written.
+	piled chan struct{}
 
 	mu      sync.Mutex // guards changes to the rest, and sync's reading of it
 	last    position
@@ -61,7 +67,10 @@ func (c *chain) append(b *batch) (first uint64, err error) {
 		c.torn = c.file.Truncate(c.size) != nil
 		return 0, err
 	}
-	c.size += int64(len(c.lines))
+	before := c.size
+	if c.size += int64(len(c.lines)); c.size/writebackBytes > before/writebackBytes {
+		nudge(c.piled)
+	}
 	c.mu.Lock()
 	c.last = at
 	c.mu.Unlock()
@@ -126,6 +135,14 @@ func (c *chain) reflect(lines []byte) error {
 		return fmt.Errorf("cannot copy it to standard output: %w", err)
 	}
 	return nil
+}
+
+// writeBack leaves less for the next sync to do. The same goroutine calls both.
+func (c *chain) writeBack() {
+	c.mu.Lock()
+	file := c.file
+	c.mu.Unlock()
+	startWriteback(file)
 }
 
 // sync returns the last record, once it would survive a loss of power.

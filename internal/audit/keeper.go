@@ -60,10 +60,22 @@ func (k *keeper) keep() {
 			k.swept = time.Now()
 			_ = k.folder.expire(k.chain.id, k.swept.Add(-k.retention))
 		}
-		select {
-		case <-k.quit:
+		if !k.await(ticker.C) {
 			return
-		case <-ticker.C:
+		}
+	}
+}
+
+// await writes the chain back until the next tick, and returns false if the log closes first.
+func (k *keeper) await(tick <-chan time.Time) bool {
+	for {
+		select {
+		case <-k.chain.piled:
+			k.chain.writeBack()
+		case <-tick:
+			return true
+		case <-k.quit:
+			return false
 		}
 	}
 }

@@ -92,6 +92,7 @@ func open(options Options) (*Log, error) {
 		rotateBytes: cmp.Or(options.RotateBytes, defaultRotateBytes),
 		rotateAge:   min(maxFileAge, cmp.Or(options.Retention, maxFileAge)),
 		last:        position{mac: chainOrigin},
+		piled:       make(chan struct{}, 1),
 	}
 	// The tip lists a run before it has a file, so a file of an unlisted run is never innocent.
 	start := run{Chain: c.id, MAC: chainOrigin.String(), Time: c.started}
@@ -232,9 +233,11 @@ func (l *Log) stop(finished <-chan error) error {
 	}
 }
 
-func (l *Log) wakeWriter() {
+func (l *Log) wakeWriter() { nudge(l.wake) }
+
+func nudge(sleeper chan<- struct{}) {
 	select {
-	case l.wake <- struct{}{}:
+	case sleeper <- struct{}{}:
 	default:
 	}
 }
