@@ -23,15 +23,27 @@ type batch struct {
 	done     chan struct{}
 }
 
+const (
+	// fullBatch is how many steps are worth a pipeline of their own, so that Redis
+	// works on them while the gateway prepares the next.
+	fullBatch = 32
+	// maxPipelines is how many a lane has under way at once.
+	maxPipelines = 4
+)
+
 // lanes lets concurrent callers share pipelines. A lane sends at once when it is
-// idle, and whatever arrives meanwhile goes in its next pipeline.
+// idle. Whatever arrives meanwhile goes when a pipeline ends, or when it fills a batch.
 type lanes struct {
 	// ready fails batches at once while Redis is known to be down.
 	ready func() error
 
-	mu sync.Mutex
-	// next has an entry for each busy lane, which is nil while nothing waits.
-	next map[lane]*batch
+	mu   sync.Mutex
+	busy map[lane]queue
+}
+
+type queue struct {
+	pipelines int
+	next      *batch // nil while nothing waits
 }
 
 // carry returns when every step has been answered or has failed.
@@ -40,16 +52,18 @@ func (l *lanes) carry(byPrimary map[*redis.Client][]*step) {
 	l.mu.Lock()
 	for primary, steps := range byPrimary {
 		way := lane{primary, steps[0].durable}
-		b, busy := l.next[way]
-		if b == nil {
-			b = &batch{deadline: time.Now().Add(patience), done: make(chan struct{})}
-			l.next[way] = b
+		q := l.busy[way]
+		if q.next == nil {
+			q.next = &batch{deadline: time.Now().Add(patience), done: make(chan struct{})}
 		}
-		b.steps = append(b.steps, steps...)
-		joined = append(joined, b)
-		if !busy {
-			go l.drain(way)
+		q.next.steps = append(q.next.steps, steps...)
+		joined = append(joined, q.next)
+		// Durable steps gain more by sharing one wait for the disk.
+		if full := len(q.next.steps) >= fullBatch && !way.durable; q.pipelines == 0 || full && q.pipelines < maxPipelines {
+			go l.drain(way, q.next)
+			q = queue{pipelines: q.pipelines + 1}
 		}
+		l.busy[way] = q
 	}
 	l.mu.Unlock()
 	for _, b := range joined {
@@ -57,8 +71,8 @@ func (l *lanes) carry(byPrimary map[*redis.Client][]*step) {
 	}
 }
 
-func (l *lanes) drain(way lane) {
-	for b := l.take(way); b != nil; b = l.take(way) {
+func (l *lanes) drain(way lane, b *batch) {
+	for ; b != nil; b = l.take(way) {
 		if err := l.ready(); err != nil {
 			for _, st := range b.steps {
 				st.err = err
@@ -74,12 +88,18 @@ func (l *lanes) drain(way lane) {
 	}
 }
 
+// take returns what waits for a pipeline, or ends one that has nothing to do.
 func (l *lanes) take(way lane) *batch {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	b := l.next[way]
-	if l.next[way] = nil; b == nil {
-		delete(l.next, way)
+	q := l.busy[way]
+	switch {
+	case q.next != nil:
+		l.busy[way] = queue{pipelines: q.pipelines}
+	case q.pipelines > 1:
+		l.busy[way] = queue{pipelines: q.pipelines - 1}
+	default:
+		delete(l.busy, way)
 	}
-	return b
+	return q.next
 }

@@ -41,7 +41,7 @@ func Open(o Options) (*Store, error) {
 	if s.servers, err = o.connect(s.history.verify); err != nil {
 		return nil, errors.Join(err, inspector.client.Close())
 	}
-	s.lanes = lanes{ready: s.Ready, next: map[lane]*batch{}}
+	s.lanes = lanes{ready: s.Ready, busy: map[lane]queue{}}
 	s.close = sync.OnceValue(s.shutDown)
 
 	ctx, stop := context.WithCancel(context.Background())
