@@ -8,22 +8,27 @@ import (
 	"runtime/debug"
 	"runtime/metrics"
 	"sync"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
 )
 
 const (
 	// headroom is the garbage that may build up, until Go's own rule allows more.
-	headroom = 96 << 20
+	headroom = 128 << 20
 	// smallest is the size that the runtime takes any smaller heap for.
 	smallest     = 4 << 20
 	usualPercent = 100
 )
 
-// Pace sets GOGC anew after each collection, unless the environment sets it. A
-// fixed high one would multiply a large heap as well. GOMEMLIMIT still holds.
+// Pace sets GOGC anew after each collection, since a fixed high one would multiply a
+// large heap as well, and GOMEMLIMIT to fit the container. The environment's own values win.
 func Pace() {
-	if os.Getenv("GOGC") == "" {
-		pacing.Do(adjust)
-	}
+	pacing.Do(func() {
+		_, _ = memlimit.Set() // it fails where there are no cgroups, and so no limit
+		if os.Getenv("GOGC") == "" {
+			adjust()
+		}
+	})
 }
 
 var pacing sync.Once
