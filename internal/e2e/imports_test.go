@@ -27,7 +27,7 @@ func (ts trees) hold(path string) bool {
 // own, and whatever is not listed lies below them all.
 var layers = []trees{
 	{"cmd"},
-	{"internal/demo"},
+	{"internal/demo", "internal/checkup"},
 	{"internal/gateway"},
 	{"internal/console"},
 	{"proxy", "internal/endpoint", "internal/admin", "internal/webhook", "redisstore", "internal/boltstore"},
