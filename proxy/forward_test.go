@@ -228,6 +228,22 @@ func TestRevocationClosesTunnelsAndTheirStreams(t *testing.T) {
 	same(f, "audited", f.outcome(1).Reason, "lease_revoked")
 }
 
+func TestRevocationEndsAnUnreadStreamInATunnel(t *testing.T) {
+	for _, server := range []string{"", "Connection: close\r\n"} { // the second is the general server's
+		f := startForwarded(t, true, false, forwardListener, flood)
+		inside := f.tunnel(f.handle.Lease.ID, "127.0.0.1")
+		fmt.Fprintf(inside, "GET /v2/a HTTP/1.1\r\nHost: %s\r\n%s\r\n", f.host, server)
+		reply, err := http.ReadResponse(bufio.NewReader(inside), nil)
+		f.must(err)
+		same(f, "the status", reply.StatusCode, http.StatusOK)
+		f.revoke()
+		f.outcome(2)
+		if _, err := io.Copy(io.Discard, reply.Body); err == nil {
+			t.Error("a stream that was cut off looks complete")
+		}
+	}
+}
+
 func TestForwardTunnelsPlainHTTPSentAhead(t *testing.T) {
 	f := startForwarded(t, false, false, forwardListener, reflectCredential)
 	conn := f.dialProxy()

@@ -8,8 +8,10 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -219,15 +221,19 @@ func TestUnaskedUpgradeIsRefused(t *testing.T) {
 	}
 }
 
+func flood(w http.ResponseWriter, _ *http.Request) {
+	for err := error(nil); err == nil; {
+		_, err = w.Write(make([]byte, 64<<10))
+	}
+}
+
 func TestRevocationEndsWhateverIsWaiting(t *testing.T) {
 	arrived, ended := make(chan bool, 3), make(chan bool, 3)
 	onEveryWire(t, setup{upstream: func(w http.ResponseWriter, r *http.Request) {
 		defer func() { ended <- true }()
 		switch r.URL.Path {
 		case "/v2/flood":
-			for err := error(nil); err == nil; {
-				_, err = w.Write(make([]byte, 64<<10))
-			}
+			flood(w, r)
 		case "/v2/idle":
 			flush(w)
 		default:
@@ -236,7 +242,7 @@ func TestRevocationEndsWhateverIsWaiting(t *testing.T) {
 		<-r.Context().Done()
 	}}, func(f *fixture) {
 		idle := f.open(f.request(http.MethodGet, "/idle", nil))
-		flood := f.open(f.request(http.MethodGet, "/flood", nil))
+		unread := f.open(f.request(http.MethodGet, "/flood", nil))
 		time.Sleep(200 * time.Millisecond) // lets the flood fill every buffer; the test holds either way
 		go func() {
 			<-arrived
@@ -247,11 +253,41 @@ func TestRevocationEndsWhateverIsWaiting(t *testing.T) {
 			<-ended
 		}
 		f.outcome(3) // while the flood is still unread
-		for _, reply := range []*http.Response{idle, flood} {
+		for _, reply := range []*http.Response{idle, unread} {
 			if _, err := io.Copy(io.Discard, reply.Body); err == nil {
 				f.Error("a stream that was cut off looks complete")
 			}
 		}
+	})
+}
+
+func TestRevocationEndsAWaitForANewToken(t *testing.T) {
+	t.Parallel()
+	onBothServers(t, func(t *testing.T, on wire) {
+		var minted, givenUp atomic.Bool
+		stuck := make(chan bool, 1)
+		provider := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if _, _ = io.Copy(io.Discard, r.Body); minted.Swap(true) {
+				stuck <- true
+				select {
+				case <-r.Context().Done():
+					givenUp.Store(true)
+				case <-t.Context().Done():
+				}
+			}
+			w.Header().Set("Content-Type", "application/json")
+			fmt.Fprintf(w, `{"access_token": %q, "token_type": "Bearer", "expires_in": 3600}`, token(1))
+		}))
+		t.Cleanup(provider.Close)
+		f := start(t, on, setup{upstream: rejectFirstToken, credential: fmt.Sprintf(
+			"{type: client_credentials, token_url: %q, client_id: agent, client_secret: %s}", provider.URL, secretFile(t, "root-secret"))})
+		_, replies := f.dial("GET $P/ HTTP/1.1\r\nHost: gateway\r\n\r\n")
+		<-stuck
+		f.revoke()
+		_, err := io.ReadAll(replies)
+		f.must(err)
+		same(f, "the outcome", f.outcome(1).Reason, "lease_revoked")
+		same(f, "the call lasted as long as the mint", givenUp.Load(), false)
 	})
 }
 

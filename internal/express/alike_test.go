@@ -3,6 +3,7 @@ package express
 import (
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"testing"
@@ -12,7 +13,7 @@ import (
 func transcript(t testing.TB, addr, text string) string {
 	c := dial(t, addr)
 	defer c.Close()
-	ok(t, c.send(text).CloseWrite())
+	ok(t, c.send(text).Conn.(*net.TCPConn).CloseWrite())
 	var seen strings.Builder
 	for {
 		reply, err := http.ReadResponse(c.replies, nil)

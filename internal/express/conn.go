@@ -29,6 +29,7 @@ type conn struct {
 }
 
 func (c *conn) serve() {
+	defer c.survivePanic()
 	if !c.handshake() {
 		c.server.handovers.give(c.stream)
 		return
@@ -46,6 +47,18 @@ func (c *conn) serve() {
 			return
 		}
 	}
+}
+
+// survivePanic keeps the cost of a panic, in a handler or before it, to one connection.
+func (c *conn) survivePanic() {
+	cause := recover()
+	if cause == nil {
+		return
+	}
+	if cause != http.ErrAbortHandler { //nolint:errorlint // a panic's value is not wrapped
+		c.server.general.ErrorLog.Printf("http: panic serving %s: %v\n%s", c.stream.RemoteAddr(), cause, debug.Stack())
+	}
+	c.close()
 }
 
 // handshake reports whether the connection is ready for HTTP/1.1. The general
@@ -79,25 +92,19 @@ func (c *conn) answer(r *http.Request) (reusable bool) {
 	if c.server.closing.Load() { // it may have been taken for idle
 		return false
 	}
-	ctx := &requestContext{Context: c.base, in: &c.in}
-	*r = *r.WithContext(ctx)
-	r.RemoteAddr, r.TLS = c.remote, c.security
-	c.reply.reset(ctx)
-
-	reusable = c.handle(r, ctx) && c.reply.finish()
+	c.handle(r)
+	reusable = c.reply.finish()
 	c.busy.Store(false)
 	return reusable && !c.server.closing.Load()
 }
 
-func (c *conn) handle(r *http.Request, ctx *requestContext) (returned bool) {
-	defer func() {
-		ctx.end()
-		if cause := recover(); cause != nil && cause != http.ErrAbortHandler { //nolint:errorlint // a panic's value is not wrapped
-			c.server.general.ErrorLog.Printf("http: panic serving %s: %v\n%s", c.remote, cause, debug.Stack())
-		}
-	}()
+func (c *conn) handle(r *http.Request) {
+	ctx := &requestContext{Context: c.base, in: &c.in}
+	defer ctx.end()
+	*r = *r.WithContext(ctx)
+	r.RemoteAddr, r.TLS = c.remote, c.security
+	c.reply.reset(ctx)
 	c.server.general.Handler.ServeHTTP(&c.reply, r)
-	return true
 }
 
 // rewound returns the connection as it was before its latest request.

@@ -17,9 +17,9 @@ type requestContext struct {
 	mu    sync.Mutex
 	ended bool
 	// These are nil until someone asks. While watching is open, the inbox is the watcher's.
-	watched  context.Context
-	cancel   context.CancelFunc
-	watching chan struct{}
+	watched       context.Context
+	cancelWatched context.CancelFunc
+	watching      chan struct{}
 }
 
 func (c *requestContext) Done() <-chan struct{} { return c.watch().Done() }
@@ -42,33 +42,37 @@ func (c *requestContext) watch() context.Context {
 	if c.watched != nil {
 		return c.watched
 	}
-	if c.watched, c.cancel = context.WithCancel(c.Context); c.ended {
-		c.cancel()
+	if c.watched, c.cancelWatched = context.WithCancel(c.Context); c.ended {
+		c.cancelWatched()
 		return c.watched
 	}
 	c.watching = make(chan struct{})
 	_ = c.in.stream.SetReadDeadline(time.Time{}) // a closed connection fails the read too
 	go func() {
 		defer close(c.watching)
-		if c.in.read() != nil {
-			c.cancel()
+		// Were each of many requests sent ahead to read on, they would pile up without end.
+		if len(c.in.unread) < usualBytes && c.in.read() != nil {
+			c.cancelWatched()
 		}
 	}()
 	return c.watched
 }
 
+// cancel ends the context from any goroutine, without blocking.
+func (c *requestContext) cancel() {
+	c.mu.Lock()
+	c.ended = true
+	cancel := c.cancelWatched
+	c.mu.Unlock()
+	if cancel != nil {
+		cancel()
+	}
+}
+
 // end cancels the context, and returns once nothing reads the connection for it.
 func (c *requestContext) end() {
-	c.mu.Lock()
-	first, cancel, watching := !c.ended, c.cancel, c.watching
-	c.ended = true
-	c.mu.Unlock()
-	if watching == nil {
-		return
-	}
-	if first {
-		cancel()
+	if c.cancel(); c.watching != nil {
 		_ = c.in.stream.SetReadDeadline(longAgo)
+		<-c.watching
 	}
-	<-watching
 }

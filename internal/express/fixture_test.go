@@ -49,20 +49,33 @@ func start(t testing.TB, handler http.HandlerFunc) (addr string) {
 // client writes bytes, and reads replies.
 type client struct {
 	testing.TB
-	*net.TCPConn
+	net.Conn
 	replies *bufio.Reader
 }
 
 func dial(t testing.TB, addr string) *client {
 	conn, err := net.Dial("tcp", addr)
 	ok(t, err)
+	return newClient(t, conn)
+}
+
+// adopted returns a client that no buffer parts from its server: each write is read by itself.
+func adopted(t testing.TB, handler http.HandlerFunc) *client {
+	s := patient(newGeneral(handler))
+	t.Cleanup(func() { s.Close() })
+	near, far := net.Pipe()
+	s.Adopt(far)
+	return newClient(t, near)
+}
+
+func newClient(t testing.TB, conn net.Conn) *client {
 	t.Cleanup(func() { conn.Close() })
 	ok(t, conn.SetDeadline(time.Now().Add(30*time.Second)))
-	return &client{t, conn.(*net.TCPConn), bufio.NewReader(conn)}
+	return &client{t, conn, bufio.NewReader(conn)}
 }
 
 func (c *client) send(text string) *client {
-	_, err := io.WriteString(c.TCPConn, text)
+	_, err := io.WriteString(c.Conn, text)
 	ok(c.TB, err)
 	return c
 }
@@ -103,6 +116,14 @@ func serverOf(w http.ResponseWriter) string {
 func echo(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
 	_, _ = io.WriteString(w, serverOf(w)+string(body))
+}
+
+// lines is a log that can be waited on.
+type lines chan string
+
+func (l lines) Write(p []byte) (int, error) {
+	l <- string(p)
+	return len(p), nil
 }
 
 func ok(t testing.TB, err error) {

@@ -52,13 +52,10 @@ func (in *inbox) next(wait time.Duration) (*http.Request, error) {
 		return nil, err
 	}
 	in.hurried, in.slack = false, 0
-	end := bytes.Index(in.unread, endOfHead)
-	for ; end < 0; end = bytes.Index(in.unread, endOfHead) {
-		if !in.gather(len(in.unread) + 1) {
-			return nil, errNotPlain
-		}
+	end, whole := in.gatherHead()
+	if !whole {
+		return nil, errNotPlain
 	}
-	end += len(endOfHead)
 	r := parsePlain(in.unread[:end])
 	if r == nil || r.ContentLength > int64(in.limit) || !in.gather(end+int(r.ContentLength)) {
 		return nil, errNotPlain
@@ -87,6 +84,19 @@ func (in *inbox) awaitStart(wait time.Duration) error {
 			return errSilent
 		} else if err != nil {
 			return err
+		}
+	}
+}
+
+// gatherHead returns the length of the head, if it is within the limit and has come in time.
+func (in *inbox) gatherHead() (size int, whole bool) {
+	for searched := 0; ; {
+		if at := bytes.Index(in.unread[searched:], endOfHead); at >= 0 {
+			return searched + at + len(endOfHead), true
+		}
+		searched = max(0, len(in.unread)-len(endOfHead)+1)
+		if !in.gather(len(in.unread) + 1) {
+			return 0, false
 		}
 	}
 }

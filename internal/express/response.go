@@ -147,7 +147,7 @@ func (w *response) Write(p []byte) (held int, _ error) {
 // sent ends the request's context if a write to its caller has failed.
 func (w *response) sent(err error) error {
 	if err != nil {
-		w.ctx.end()
+		w.ctx.cancel()
 	}
 	return err
 }
@@ -167,8 +167,14 @@ func (w *response) SetWriteDeadline(deadline time.Time) error {
 	return w.conn.stream.SetWriteDeadline(deadline)
 }
 
-// SetReadDeadline has nothing to bound: the body is in memory.
-func (*response) SetReadDeadline(time.Time) error { return nil }
+// SetReadDeadline has no read to bound, since the body is in memory. But a
+// deadline that has passed ends the request's context, as in net/http.
+func (w *response) SetReadDeadline(deadline time.Time) error {
+	if !deadline.IsZero() && time.Until(deadline) <= 0 {
+		w.ctx.cancel()
+	}
+	return nil
+}
 
 func (*response) EnableFullDuplex() error { return nil }
 

@@ -101,6 +101,66 @@ func TestTheContextEndsWithTheHandlerAndLosesNoBytes(t *testing.T) {
 	c.expect("express")
 }
 
+func TestAReadDeadlineInThePastEndsTheContext(t *testing.T) {
+	handler := func(w http.ResponseWriter, r *http.Request) {
+		control := http.NewResponseController(w)
+		_ = control.SetReadDeadline(time.Now().Add(time.Hour))
+		_ = control.SetReadDeadline(time.Time{})
+		fmt.Fprint(w, r.Context().Err())
+		go func() { _ = control.SetReadDeadline(longAgo) }()
+		<-r.Context().Done()
+	}
+	for _, addr := range []string{serve(t, newGeneral(handler), listen(t)), start(t, handler)} {
+		dial(t, addr).send(get).expect("<nil>")
+	}
+}
+
+func TestRequestsSentAheadDoNotPileUp(t *testing.T) {
+	c := adopted(t, func(w http.ResponseWriter, r *http.Request) {
+		ctx := r.Context().(*requestContext)
+		ctx.watch()
+		<-ctx.watching
+		fmt.Fprint(w, len(ctx.in.unread) <= maxRequestBytes)
+	})
+	go func() { _, _ = io.WriteString(c, strings.Repeat(get, 100_000)) }()
+	for range 8 {
+		c.expect("true")
+	}
+}
+
+func TestARequestMayComeAByteAtATime(t *testing.T) {
+	c := adopted(t, echo)
+	for _, b := range post + "Content-Length: 2\r\n\r\nab" {
+		c.send(string(b))
+	}
+	c.expect("expressab")
+}
+
+func TestAPanicCostsOnlyItsConnection(t *testing.T) {
+	logged := make(lines, 3)
+	general := newGeneral(func(_ http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPost {
+			panic(http.ErrAbortHandler)
+		}
+		panic("in the handler")
+	})
+	general.ErrorLog.SetOutput(logged)
+	addr := serve(t, patient(general), listen(t))
+	dial(t, addr).send(post + "\r\n").expectEnd()
+	dial(t, addr).send(get).expectEnd()
+
+	faulty := &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { panic("in the handshake") }}
+	addr = serve(t, patient(general), tls.NewListener(listen(t), faulty))
+	if err := tls.Client(dial(t, addr), &tls.Config{ServerName: "h"}).Handshake(); !errors.Is(err, io.EOF) {
+		t.Errorf("the handshake: %v", err)
+	}
+	for _, want := range []string{"in the handler", "in the handshake"} {
+		if got := <-logged; !strings.Contains(got, want) {
+			t.Errorf("logged %.200q, want %q", got, want)
+		}
+	}
+}
+
 func TestABodyOutlivesItsRequestUnchanged(t *testing.T) {
 	bodies := make(chan io.Reader, 2)
 	c := dial(t, start(t, func(_ http.ResponseWriter, r *http.Request) { bodies <- r.Body }))
