@@ -94,11 +94,11 @@ func (l *lab) wrk(url, script string) func(time.Duration) result {
 const useScript = `
 wrk.method = "POST"
 wrk.headers = {Host = wrk.headers.Host, ["Content-Type"] = "application/json", Authorization = "Bearer ` + token + `"%s}
-wrk.body = '{"jsonrpc":"2.0","id":1,"method":"crp/use","params":{"service":"api","identityScope":"agent-0"}}'
+wrk.body = '{"jsonrpc":"2.0","id":1,"method":"crp/use","params":{"service":"api","identityScope":"agent-0"%s}}'
 response = function(_, _, body) if not body:find("proxyBaseUrl", 1, true) then print("refused: " .. body) os.exit(1) end end`
 
-func (l *lab) uses(g *gateway, headers string) func(time.Duration) result {
-	return l.wrk(g.client.URL+"/mcp", fmt.Sprintf(useScript, headers))
+func (l *lab) uses(g *gateway, headers, params string) func(time.Duration) result {
+	return l.wrk(g.client.URL+"/mcp", fmt.Sprintf(useScript, headers, params))
 }
 
 // spread calls many leases in turn.
@@ -137,9 +137,11 @@ func proxySuite(l *lab) {
 		{"warm proxy", g.process, 0, l.wrk(g.use(asAgent(0)).ProxyBaseURL+route, "")},
 		{"10,000 leases, 1,000 identities", g.process, 1, l.spread(g, g.fill(0, 10_000))},
 		{"metered lease", g.process, 0, l.wrk(g.use(metered).ProxyBaseURL+route, "")},
-		{"crp/use on Redis", control.process, 0, l.uses(control, "")},
-		{"crp/use on Redis, from an MCP client", control.process, 0, l.uses(control, `, ["MCP-Protocol-Version"] = "2025-11-25"`)},
-		{"crp/use on the embedded store", embedded.process, 0, l.uses(embedded, "")},
+		{"crp/use on Redis", control.process, 0, l.uses(control, "", "")},
+		{"the same on MCP 2025-11-25", control.process, 0, l.uses(control, `, ["MCP-Protocol-Version"] = "2025-11-25"`, "")},
+		{"the same on MCP 2026-07-28", control.process, 0, l.uses(control, `, ["MCP-Protocol-Version"] = "2026-07-28", ["Mcp-Method"] = "crp/use"`,
+			`,"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{}}`)},
+		{"crp/use on the embedded store", embedded.process, 0, l.uses(embedded, "", "")},
 	}
 	if _, err := exec.LookPath("caddy"); err == nil {
 		addr := freeAddr()

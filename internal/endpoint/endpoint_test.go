@@ -137,6 +137,9 @@ func call(params string) string {
 	return `{"jsonrpc":"2.0","id":1,"method":"crp/use","params":` + params + `}`
 }
 
+// throughSDK adds the member that keeps a call from being plain.
+func throughSDK(params string) string { return strings.Replace(params, "{", `{"_meta":{},`, 1) }
+
 func TestWrongParamsAreNamedAndNotEchoed(t *testing.T) {
 	g := start(t, "")
 	for params, field := range map[string]string{
@@ -148,11 +151,11 @@ func TestWrongParamsAreNamedAndNotEchoed(t *testing.T) {
 		`{"service":"models","limits":{"uses":""}}`: "limits.uses",
 		`{"service":"models","limit":"hunter2"}`:    "limit",
 	} {
-		for _, header := range [][]string{nil, {"MCP-Protocol-Version", revisions[0]}} {
-			_, body := post(t, g, call(params), header...)
+		for _, params := range []string{params, throughSDK(params)} {
+			_, body := post(t, g, call(params))
 			var reply struct{ Error crp.Error }
 			if json.Unmarshal([]byte(body), &reply) != nil || reply.Error.Code != crp.InvalidParams || reply.Error.Data.Field != field || strings.Contains(body, "hunter2") {
-				t.Errorf("%s %v: %s", params, header, body)
+				t.Errorf("%s: %s", params, body)
 			}
 		}
 	}
@@ -169,6 +172,10 @@ func TestTransport(t *testing.T) {
 	}{
 		"the specification's example": {`{"method":"crp/use","params":{"service":"models","ttl":3600}}`, nil, 200, "proxyBaseUrl"},
 		"a file with a BOM":           {"\ufeff" + valid + "\r\n", nil, 200, "proxyBaseUrl"},
+		"an earlier revision":         {valid, []string{"MCP-Protocol-Version", revisions[0]}, 200, "proxyBaseUrl"},
+		"a notification":              {`{"jsonrpc":"2.0","method":"crp/use","params":{"service":"models"}}`, []string{"MCP-Protocol-Version", revisions[0]}, 400, "id"},
+		"a later one without _meta":   {valid, []string{"MCP-Protocol-Version", revisions[1]}, 400, "error"},
+		"an unknown revision":         {valid, []string{"MCP-Protocol-Version", "2020-01-01"}, 400, "version"},
 		"no token":                    {valid, []string{"Authorization", ""}, 401, "unauthenticated"},
 		"a wrong token":               {valid, []string{"Authorization", "Bearer " + gatewaytest.Token + "x"}, 401, "unauthenticated"},
 		"a form":                      {valid, []string{"Content-Type", "text/plain"}, 415, "not_json"},
@@ -189,9 +196,9 @@ func TestAnOutageIsA503(t *testing.T) {
 	redis := redistest.Start(t)
 	g := start(t, "", gatewaytest.WithRedis(redis.URL()))
 	redis.Kill()
-	for _, header := range [][]string{nil, {"MCP-Protocol-Version", revisions[0]}} {
-		if reply, body := post(t, g, call(`{"service":"models"}`), header...); reply.StatusCode != http.StatusServiceUnavailable || !strings.Contains(body, "provider_error") || strings.Contains(body, redis.Addr) {
-			t.Errorf("%v: %d %s", header, reply.StatusCode, body)
+	for _, params := range []string{`{"service":"models"}`, throughSDK(`{"service":"models"}`)} {
+		if reply, body := post(t, g, call(params)); reply.StatusCode != http.StatusServiceUnavailable || !strings.Contains(body, "provider_error") || strings.Contains(body, redis.Addr) {
+			t.Errorf("%s: %d %s", params, reply.StatusCode, body)
 		}
 	}
 	reply, body := post(t, g, `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"crp_use","arguments":{"service":"models"}}}`)

@@ -10,7 +10,10 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/leasegate/leasegate/broker"
 	"github.com/leasegate/leasegate/credat"
@@ -90,11 +93,20 @@ func readMessage(w http.ResponseWriter, r *http.Request) (m *message, body []byt
 	return nil, nil, false
 }
 
-// isPlain reports whether a message is a CRP call with nothing of MCP about it, as
-// curl sends and the specification's examples show. It has no use for an MCP
-// session, and the SDK would refuse the examples, which lack jsonrpc and id.
+// metaRevision is the first revision of MCP in which every call carries _meta.
+const metaRevision = "2026-07-28"
+
+// earlierRevisions add nothing to a JSON-RPC call but the header that names them.
+var earlierRevisions = slices.DeleteFunc(mcp.SupportedProtocolVersions(), func(revision string) bool { return revision >= metaRevision })
+
+// isPlain reports whether a message is a CRP call in which there is nothing of MCP to
+// act on. The SDK would only add to its cost, and would refuse the specification's
+// examples, which lack jsonrpc and id.
 func (m *message) isPlain(r *http.Request) bool {
-	return strings.HasPrefix(m.Method, "crp/") && r.Header["Mcp-Protocol-Version"] == nil && !bytes.Contains(m.Params, []byte(`"_meta"`))
+	revision := r.Header.Get("Mcp-Protocol-Version")
+	isCall := m.Version != "" && m.ID != nil
+	return strings.HasPrefix(m.Method, "crp/") && !bytes.Contains(m.Params, []byte(`"_meta"`)) &&
+		(revision == "" || isCall && slices.Contains(earlierRevisions, revision))
 }
 
 func (e *Endpoint) servePlain(w http.ResponseWriter, r *http.Request, p broker.Principal, m *message) {
