@@ -65,3 +65,29 @@ func actsOnOrigin(name string) bool {
 }
 
 func isCookie(name string) bool { return name == "Set-Cookie" || name == "Set-Cookie2" }
+
+// firstValue is [http.Header.Get] for a name that is known to be canonical.
+func firstValue(header http.Header, name string) string {
+	if values := header[name]; len(values) > 0 {
+		return values[0]
+	}
+	return ""
+}
+
+// mediaType returns the Content-Type in lower case, without its parameters.
+func mediaType(header http.Header) string {
+	value := firstValue(header, "Content-Type")
+	if end := strings.IndexAny(value, ";, \t"); end >= 0 {
+		value = value[:end]
+	}
+	return strings.ToLower(value)
+}
+
+func isJSON(mediaType string) bool {
+	return mediaType == "application/json" || strings.HasSuffix(mediaType, "+json")
+}
+
+func isGRPC(header http.Header) bool {
+	kind := mediaType(header)
+	return kind == "application/grpc" || strings.HasPrefix(kind, "application/grpc+")
+}

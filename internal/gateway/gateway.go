@@ -11,7 +11,6 @@ import (
 	"os"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/gorilla/mux"
 
@@ -21,15 +20,11 @@ import (
 	"github.com/leasegate/leasegate/internal/config"
 	"github.com/leasegate/leasegate/internal/endpoint"
 	"github.com/leasegate/leasegate/internal/login"
-	"github.com/leasegate/leasegate/internal/seal"
 	"github.com/leasegate/leasegate/internal/telemetry"
 	"github.com/leasegate/leasegate/internal/webhook"
 	"github.com/leasegate/leasegate/lease"
 	"github.com/leasegate/leasegate/proxy"
 )
-
-// anchorPatience bounds the write of the audit log's tip to the store.
-const anchorPatience = time.Second
 
 // Options is what a gateway takes from its surroundings.
 type Options struct {
@@ -121,34 +116,6 @@ func (g *Gateway) startBroker(cfg *config.Config, o Options) error {
 	g.onClose(func() error { g.broker.Close(); return nil })
 	g.logins, err = login.New(g.broker, g.audit)
 	return err
-}
-
-// openAudit opens the log. It comes before the broker, but anchors its tip through it.
-func (g *Gateway) openAudit(cfg *config.Config, o Options, keyring *seal.Keyring, started *atomic.Pointer[broker.Broker]) (err error) {
-	options := audit.Options{
-		Dir: cfg.AuditDir(), Keyring: keyring,
-		RotateBytes: int64(cfg.Audit.RotateMB) << 20, Retention: cfg.Audit.Retention,
-	}
-	if options.Observe, err = g.startTelemetry(cfg); err != nil {
-		return err
-	}
-	if cfg.Audit.Stdout {
-		options.Mirror = o.Stdout
-	}
-	if cfg.Redis != nil { // the embedded store shares the log's folder, and so its fate
-		options.Anchor = func(chain string, anchor []byte) {
-			ctx, cancel := context.WithTimeout(context.Background(), anchorPatience)
-			defer cancel()
-			if b := started.Load(); b != nil {
-				_ = b.Anchor(ctx, chain, anchor) // the next one replaces it
-			}
-		}
-	}
-	if g.audit, err = audit.Open(options); err != nil {
-		return err
-	}
-	g.onClose(g.audit.Close)
-	return nil
 }
 
 func (g *Gateway) router() http.Handler {

@@ -2,15 +2,11 @@ package proxy
 
 import (
 	"crypto/tls"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/leasegate/leasegate/broker"
 	"github.com/leasegate/leasegate/internal/config"
-	"github.com/leasegate/leasegate/internal/credential"
-	"github.com/leasegate/leasegate/internal/memo"
-	"github.com/leasegate/leasegate/proxy/internal/scrub"
 	"github.com/leasegate/leasegate/proxy/internal/upstream"
 	"github.com/leasegate/leasegate/secret"
 )
@@ -21,8 +17,6 @@ const (
 	// maxWaiting caps a service's requests that have no reply yet, so that a stuck
 	// upstream cannot take all the process's memory and descriptors.
 	maxWaiting = 10_000
-	// maxScrubbers caps the pairs of tokens whose encodings are kept ready.
-	maxScrubbers = 4096
 )
 
 // clients holds one upstream client for each service, and replaces it after a reload.
@@ -79,31 +73,4 @@ func newClient(service *config.Service, secrets secret.Resolver) *upstream.Clien
 		PingAfter:      pingAfter,
 		MaxWaiting:     maxWaiting,
 	})
-}
-
-// tokenPair is the credential that was sent and the one before it, which may be nil.
-type tokenPair struct{ current, previous *credential.Injection }
-
-func (p tokenPair) secrets() []secret.Value {
-	if p.previous == nil {
-		return p.current.Secrets
-	}
-	return slices.Concat(p.current.Secrets, p.previous.Secrets)
-}
-
-type scrubbers struct {
-	cache *memo.Cache[tokenPair, *scrub.Set]
-}
-
-func newScrubbers() scrubbers {
-	return scrubbers{memo.New[tokenPair, *scrub.Set](maxScrubbers)}
-}
-
-func (s scrubbers) of(tokens tokenPair) *scrub.Set {
-	set, known := s.cache.Get(tokens)
-	if !known {
-		set = scrub.New(tokens.secrets()...)
-		s.cache.Set(tokens, set)
-	}
-	return set
 }
