@@ -102,6 +102,8 @@ func FuzzRequestsAreThoseOfNetHTTP(f *testing.F) {
 		"GET /a%2Fb/../c?d=e#f HTTP/1.1\r\nHost: h:1\r\nA: 1\r\na: 2\r\nB:\r\nC: folded\r\n line\r\nPragma: no-cache\r\n\r\n",
 		post + "Content-Length: 5\r\n\r\nhello",
 		post + "Content-Length: 5\r\n\r\nhello\r\n",
+		post + "\r\n" + "\r\n\r\n\r\n",
+		post + "\r\n" + get + "\r\n",
 		post + "Content-Length: 27\r\n\r\n" + get,
 		post + "Content-Length: 9000\r\n\r\n" + strings.Repeat("a", 9000),
 		post + "Content-Length: 70000\r\n\r\n" + strings.Repeat("a", 70000),

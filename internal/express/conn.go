@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"runtime/debug"
 	"sync/atomic"
-	"time"
 )
 
 // conn is a connection that has carried only plain requests.
@@ -107,9 +106,9 @@ func (c *conn) handle(r *http.Request) {
 	c.server.general.Handler.ServeHTTP(&c.reply, r)
 }
 
-// rewound returns the connection as it was before its latest request.
+// rewound returns the connection as it was before its latest request. The general
+// server sets a read deadline of its own.
 func (c *conn) rewound() net.Conn {
-	_ = c.stream.SetReadDeadline(time.Time{}) // a closed connection fails its next read too
 	rewound := &Rewound{Conn: c.stream, Unread: c.in.unread}
 	if c.security != nil {
 		return rewoundTLS{rewound, c.security}

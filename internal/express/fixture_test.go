@@ -19,7 +19,7 @@ type server interface {
 func newGeneral(handler http.HandlerFunc) *http.Server {
 	return &http.Server{
 		Handler: handler, ErrorLog: log.New(io.Discard, "", 0),
-		ReadHeaderTimeout: time.Minute, IdleTimeout: time.Minute, MaxHeaderBytes: 128 << 10,
+		ReadHeaderTimeout: time.Minute, IdleTimeout: time.Hour, MaxHeaderBytes: 128 << 10,
 	}
 }
 
@@ -60,8 +60,7 @@ func dial(t testing.TB, addr string) *client {
 }
 
 // adopted returns a client that no buffer parts from its server: each write is read by itself.
-func adopted(t testing.TB, handler http.HandlerFunc) *client {
-	s := patient(newGeneral(handler))
+func adopted(t testing.TB, s *Server) *client {
 	t.Cleanup(func() { s.Close() })
 	near, far := net.Pipe()
 	s.Adopt(far)
@@ -70,7 +69,7 @@ func adopted(t testing.TB, handler http.HandlerFunc) *client {
 
 func newClient(t testing.TB, conn net.Conn) *client {
 	t.Cleanup(func() { conn.Close() })
-	ok(t, conn.SetDeadline(time.Now().Add(30*time.Second)))
+	_ = conn.SetDeadline(time.Now().Add(30 * time.Second)) // fails on a pipe that the server has closed
 	return &client{t, conn, bufio.NewReader(conn)}
 }
 

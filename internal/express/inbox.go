@@ -103,7 +103,10 @@ func (in *inbox) gatherHead() (size int, whole bool) {
 
 // gather reports whether so many bytes are within the limit, and have come in time.
 func (in *inbox) gather(size int) bool {
-	for size <= in.limit && len(in.unread) < size {
+	if size > in.limit {
+		return false
+	}
+	for len(in.unread) < size {
 		if !in.hurried {
 			in.hurried = true
 			_ = in.stream.SetReadDeadline(time.Now().Add(in.patience))
@@ -112,7 +115,7 @@ func (in *inbox) gather(size int) bool {
 			return false
 		}
 	}
-	return size <= in.limit
+	return true
 }
 
 // read adds to what is unread, or fails.

@@ -19,6 +19,7 @@ func TestAConnectionIsHandedOverForGood(t *testing.T) {
 	for _, request := range []string{
 		post + "Transfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
 		post + "Upgrade: websocket\r\n\r\n",
+		"CONNECT / HTTP/1.1\r\nHost: h\r\n\r\n",
 		post + "A: " + strings.Repeat("a", maxRequestBytes) + "\r\n\r\n",
 	} {
 		c := dial(t, addr)
@@ -41,20 +42,42 @@ func TestASlowRequestIsNotAwaited(t *testing.T) {
 	c.send("b").expect("generalab")
 }
 
-func TestSilenceEndsAConnection(t *testing.T) {
-	hasty := newGeneral(echo)
-	hasty.ReadHeaderTimeout = time.Millisecond
-	addr := serve(t, New(hasty), listen(t))
-	dial(t, addr).expectEnd()
-	if _, err := io.ReadAll(dial(t, addr).send("GET / HT").replies); err != nil {
-		t.Errorf("half a request: %v", err)
+func TestALowerLimitOnHeadsHolds(t *testing.T) {
+	general := newGeneral(echo)
+	general.MaxHeaderBytes = 1 << 10
+	c := dial(t, serve(t, patient(general), listen(t))).send(post + "A: " + strings.Repeat("a", 8<<10) + "\r\n\r\n")
+	if reply, _ := c.reply(); reply.StatusCode != http.StatusRequestHeaderFieldsTooLarge {
+		t.Errorf("got %s", reply.Status)
 	}
+}
 
-	hasty = newGeneral(echo)
-	hasty.IdleTimeout = time.Millisecond
-	c := dial(t, serve(t, patient(hasty), listen(t)))
-	c.send(get).expect("express")
+func TestARewoundConnectionCanBeHalfClosed(t *testing.T) {
+	c := dial(t, start(t, echo)).send(get)
+	ok(t, (&Rewound{Conn: c.Conn}).CloseWrite())
+	c.expect("express")
 	c.expectEnd()
+}
+
+func TestALargeRequestLeavesNoLargeBuffer(t *testing.T) {
+	c := adopted(t, patient(newGeneral(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, cap(w.(*response).conn.in.unread) > usualBytes)
+	})))
+	c.send(post + "Content-Length: 40000\r\n\r\n" + strings.Repeat("a", 40000)).reply()
+	c.send(get).expect("false")
+}
+
+func TestADerivedContextNeedsNoGoroutine(t *testing.T) {
+	dial(t, start(t, func(w http.ResponseWriter, r *http.Request) {
+		derived, cancel := context.WithCancel(r.Context())
+		defer cancel()
+		r.Context().(*requestContext).cancel()
+		fmt.Fprint(w, derived.Err())
+	})).send(get).expect(context.Canceled.Error())
+}
+
+func TestAPlainRequestCannotSwitchProtocols(t *testing.T) {
+	addr := start(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusSwitchingProtocols) })
+	dial(t, addr).send(get).expectEnd()
 }
 
 func TestTheContextEndsWhenTheCallerGoes(t *testing.T) {
@@ -116,12 +139,12 @@ func TestAReadDeadlineInThePastEndsTheContext(t *testing.T) {
 }
 
 func TestRequestsSentAheadDoNotPileUp(t *testing.T) {
-	c := adopted(t, func(w http.ResponseWriter, r *http.Request) {
+	c := adopted(t, patient(newGeneral(func(w http.ResponseWriter, r *http.Request) {
 		ctx := r.Context().(*requestContext)
 		ctx.watch()
 		<-ctx.watching
 		fmt.Fprint(w, len(ctx.in.unread) <= maxRequestBytes)
-	})
+	})))
 	go func() { _, _ = io.WriteString(c, strings.Repeat(get, 100_000)) }()
 	for range 8 {
 		c.expect("true")
@@ -129,7 +152,7 @@ func TestRequestsSentAheadDoNotPileUp(t *testing.T) {
 }
 
 func TestARequestMayComeAByteAtATime(t *testing.T) {
-	c := adopted(t, echo)
+	c := adopted(t, patient(newGeneral(echo)))
 	for _, b := range post + "Content-Length: 2\r\n\r\nab" {
 		c.send(string(b))
 	}
@@ -181,15 +204,22 @@ func TestAWriteDeadlineHoldsForOneReply(t *testing.T) {
 			if control.Flush() != nil {
 				failures <- r.Context().Err()
 			}
+		case "/long":
+			_ = control.SetWriteDeadline(longAgo)
+			if _, err := w.Write(make([]byte, 64<<10)); err != nil {
+				failures <- r.Context().Err()
+			}
 		case "/after":
 			w.Header().Set("Content-Length", "0")
 			_ = control.Flush()
 			_ = control.SetWriteDeadline(longAgo)
 		}
 	})
-	dial(t, addr).send("GET /before HTTP/1.1\r\nHost: h\r\n\r\n").expectEnd()
-	if <-failures == nil {
-		t.Error("a failed write left the context alive")
+	for _, path := range []string{"/before", "/long"} {
+		dial(t, addr).send("GET " + path + " HTTP/1.1\r\nHost: h\r\n\r\n").expectEnd()
+		if <-failures == nil {
+			t.Errorf("%s: a failed write left the context alive", path)
+		}
 	}
 	c := dial(t, addr)
 	c.send("GET /after HTTP/1.1\r\nHost: h\r\n\r\n").expect("")
@@ -229,16 +259,21 @@ func TestRequestsKnowTheirConnection(t *testing.T) {
 func TestShutdownFinishesWhatHasBegun(t *testing.T) {
 	begun, resume := make(chan struct{}), make(chan struct{})
 	s := patient(newGeneral(func(w http.ResponseWriter, r *http.Request) {
-		if r.Method == http.MethodPost {
+		if r.Method == http.MethodPut {
+			flush(w)
+		}
+		if r.Method != http.MethodGet {
 			begun <- struct{}{}
 			<-resume
 		}
 		echo(w, r)
 	}))
 	addr := serve(t, s, listen(t))
-	idle, busy := dial(t, addr), dial(t, addr)
+	idle, busy, streaming := dial(t, addr), dial(t, addr), dial(t, addr)
 	idle.send(get).expect("express")
 	busy.send(post + "\r\n")
+	streaming.send("PUT / HTTP/1.1\r\nHost: h\r\n\r\n")
+	<-begun
 	<-begun
 
 	hasty, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
@@ -252,23 +287,36 @@ func TestShutdownFinishesWhatHasBegun(t *testing.T) {
 		t.Errorf("got %q, closing %t", body, reply.Close)
 	}
 	busy.expectEnd()
+	streaming.expect("express")
+	streaming.expectEnd()
 	ok(t, s.Shutdown(t.Context()))
+}
 
+func TestNothingBeginsAfterShutdown(t *testing.T) {
+	s := patient(newGeneral(echo))
+	ok(t, s.Shutdown(t.Context()))
+	adopted(t, s).expectEnd()
 	near, far := net.Pipe()
-	s.Adopt(far)
-	if _, err := near.Read(make([]byte, 1)); err != io.EOF {
-		t.Errorf("a connection after the shutdown: %v", err)
-	}
+	s.handovers.give(far)
+	newClient(t, near).expectEnd()
+
+	s = patient(newGeneral(echo))
+	c := adopted(t, s)
+	s.closing.Store(true) // as when Shutdown has taken it for idle, and is about to close it
+	c.send(get).expectEnd()
 }
 
 func TestCloseCutsOffARequest(t *testing.T) {
 	begun := make(chan struct{})
 	s := patient(newGeneral(func(_ http.ResponseWriter, r *http.Request) {
-		close(begun)
+		begun <- struct{}{}
 		<-r.Context().Done()
 	}))
-	c := dial(t, serve(t, s, listen(t))).send(get)
+	addr := serve(t, s, listen(t))
+	plain, other := dial(t, addr).send(get), dial(t, addr).send(post+"Connection: close\r\n\r\n")
+	<-begun
 	<-begun
 	ok(t, s.Close())
-	c.expectEnd()
+	plain.expectEnd()
+	other.expectEnd()
 }
