@@ -101,15 +101,38 @@ func TestARecordWithADamagedKeyIDIsReplaced(t *testing.T) {
 	f.expect(t, f.a.Use(t, crm("bob")), 200, "bob")
 }
 
+func (f *fleet) joinWithNewKey(t *testing.T) *gatewaytest.Gateway {
+	return f.join(t, `other_keys: ["file:old.key"]`,
+		gatewaytest.WithFile("master.key", seal.GenerateKey().Reveal()), gatewaytest.WithFile("old.key", gatewaytest.MasterKey))
+}
+
 func TestARecordUnderAnotherReplicasKeyIsLeftAlone(t *testing.T) {
 	t.Parallel()
 	f := start(t, true, "")
-	early := f.join(t, `other_keys: ["file:old.key"]`,
-		gatewaytest.WithFile("master.key", seal.GenerateKey().Reveal()), gatewaytest.WithFile("old.key", gatewaytest.MasterKey))
+	early := f.joinWithNewKey(t)
 	early.AwaitReady(t)
 	ok(t, errOf(early.Broker().Quarantine(t.Context(), "ops", "barred", "")))
 	early.Stop(t)
-	refused(t, crp.ProviderError, errOf(f.a.Client().Use(t.Context(), crm("barred"))))
+	stillBarred := func(t *testing.T, g *gatewaytest.Gateway) {
+		refused(t, crp.ProviderError, errOf(g.Client().Use(t.Context(), crm("barred"))))
+	}
+	stillBarred(t, f.a)
+	f.a.Stop(t)
+	f.b.Stop(t)
+
+	t.Run("without the rolls", func(t *testing.T) {
+		for _, roll := range f.keys(t, "*:roll:*") {
+			ok(t, f.redis.Do("DEL", roll).Err())
+		}
+		g := f.join(t, "")
+		g.AwaitReady(t)
+		stillBarred(t, g)
+	})
+	t.Run("after a rotation to a third key", func(t *testing.T) {
+		g := f.joinWithNewKey(t)
+		testenv.Eventually(t, "the store is sealed anew", func() bool { return strings.Contains(g.Log(), "sealed with the new master key;") })
+		stillBarred(t, g)
+	})
 }
 
 func TestALaterLayoutIsLeftAlone(t *testing.T) {
@@ -147,9 +170,4 @@ func TestRotatingTheMasterKeyLosesNothing(t *testing.T) {
 	f.expect(t, h, 403, "lease_used_up")
 	ok(t, errOf(f.a.Client().Agent(ctx, "kept")))
 	refused(t, crp.Quarantine, errOf(f.a.Client().Use(ctx, crm("barred"))))
-
-	f.damageKeyID(t, "*standing:agent:ann") // the old key no longer accounts for that
-	f.a = f.join(t, controller, next)
-	f.a.AwaitReady(t)
-	f.a.Use(t, crm("ann"))
 }

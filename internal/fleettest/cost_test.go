@@ -71,7 +71,7 @@ func TestWhatAWarmRequestCostsRedis(t *testing.T) {
 }
 
 // lasting matches the keys that a fleet has even with no leases.
-var lasting = regexp.MustCompile(`\{fleet\}|:mark$|:record:(replica|anchor|fleet):|:roll:(replicas|anchors|sealers)$`)
+var lasting = regexp.MustCompile(`\{fleet\}|:mark$|:record:(replica|anchor|fleet):|:roll:(replicas|anchors)$`)
 
 // The embedded store's own tests see its file shrink, which no caller can.
 func TestExpiredStateLeavesRedis(t *testing.T) {

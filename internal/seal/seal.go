@@ -17,6 +17,7 @@ import (
 	"errors"
 	"fmt"
 	"hash"
+	"slices"
 	"strings"
 	"sync"
 
@@ -121,15 +122,25 @@ func (r *Keyring) Open(name string, sealed []byte) ([]byte, error) {
 	}
 	for _, key := range r.keys {
 		if key.sealed(sealed) {
-			aead, nonce := key.cipher(sealed[:headerBytes])
-			plain, err := aead.Open(nil, nonce, sealed[headerBytes:], []byte(name))
-			if err != nil {
-				return nil, ErrForged
-			}
-			return plain, nil
+			return key.open(name, sealed)
+		}
+	}
+	// A record that opens once its key ID is put right is damaged, and not another key's.
+	for _, key := range r.keys {
+		if _, err := key.open(name, slices.Concat(sealed[:1], key.id[:], sealed[1+idBytes:])); err == nil {
+			return nil, ErrForged
 		}
 	}
 	return nil, ErrUnknownKey
+}
+
+func (k *masterKey) open(name string, sealed []byte) ([]byte, error) {
+	aead, nonce := k.cipher(sealed[:headerBytes])
+	plain, err := aead.Open(nil, nonce, sealed[headerBytes:], []byte(name))
+	if err != nil {
+		return nil, ErrForged
+	}
+	return plain, nil
 }
 
 // Current reports whether a record names the key that this keyring seals with.

@@ -35,8 +35,8 @@ func TestOnlyTheUnchangedRecordOpensUnderItsName(t *testing.T) {
 		changed := slices.Clone(sealed)
 		changed[i] ^= 1
 		_, flipped := ring.Open("here", changed)
-		if _, cut := ring.Open("here", sealed[:i]); flipped == nil || cut == nil {
-			t.Errorf("opened after a change at byte %d", i)
+		if _, cut := ring.Open("here", sealed[:i]); !errors.Is(flipped, seal.ErrForged) || !errors.Is(cut, seal.ErrForged) {
+			t.Errorf("changed at byte %d: %v; cut there: %v", i, flipped, cut)
 		}
 	}
 	sealed[0]++

@@ -6,8 +6,6 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
-	"slices"
-	"time"
 
 	"github.com/leasegate/leasegate/internal/seal"
 	"github.com/leasegate/leasegate/lease"
@@ -15,9 +13,6 @@ import (
 
 const (
 	keyName = "fleet:key"
-	// sealerRoll lists the ID of every master key that may have sealed a record in the
-	// store. A replica enters its own before it writes one.
-	sealerRoll = "sealers"
 	// storeLayout is the version of the names, rolls and counters in a store. It is
 	// kept with the fleet's key, which a replica reads before it touches anything.
 	storeLayout = 1
@@ -73,9 +68,6 @@ func (b *Book) checkKey(ctx context.Context) (*fleetKey, error) {
 			b.key.Store(nil)
 			return nil, ErrLaterLayout
 		case record != nil:
-			if err := b.store.Enroll(ctx, lease.Roll{Name: sealerRoll}, b.keyring.KeyID(), time.Time{}); err != nil {
-				return nil, err
-			}
 			b.wrongKey.Store(false)
 			b.key.Store(&record.Value)
 			return &record.Value, nil
@@ -89,12 +81,6 @@ func (b *Book) checkKey(ctx context.Context) (*fleetKey, error) {
 			return nil, err
 		}
 	}
-}
-
-// sealsAlone reports whether this replica's master key is known to be the store's only one.
-func (b *Book) sealsAlone(ctx context.Context) bool {
-	sealers, _, err := b.store.Members(ctx, sealerRoll, "", 2)
-	return err == nil && slices.Equal(sealers, []string{b.keyring.KeyID()})
 }
 
 // Digest is a keyed hash of some parts that is the same on every replica, and

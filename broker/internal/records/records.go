@@ -126,14 +126,13 @@ func (b *Book) Remove(ctx context.Context, name string) error {
 // open treats a forged record as a missing one: whoever could forge it could as
 // well have deleted it, and that way the fleet recovers unaided. A record from
 // another key or a later version is an error, so that it is never overwritten.
-// But where there is no other key, a record that names one is damaged.
 func open[T any](ctx context.Context, b *Book, name string) (sealed []byte, record *envelope[T], err error) {
 	if sealed, err = b.store.Record(ctx, name); sealed == nil {
 		return nil, nil, err
 	}
 	record, err = seal.OpenRecord[envelope[T]](b.keyring, name, sealed)
 	switch {
-	case errors.Is(err, seal.ErrForged), errors.Is(err, seal.ErrUnknownKey) && b.sealsAlone(ctx):
+	case errors.Is(err, seal.ErrForged):
 		b.log.Warn("ignoring a stored record", "record", name, "error", err)
 		return sealed, nil, nil
 	case err != nil:

@@ -1,10 +1,8 @@
 package records
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/fxamacker/cbor/v2"
 
@@ -20,18 +18,7 @@ func (b *Book) Resealed(ctx context.Context) (bool, error) {
 
 // FinishResealing reseals the fleet's key, which goes last and so marks the end:
 // from then on the old master key is not needed, and is not enough.
-func (b *Book) FinishResealing(ctx context.Context) error {
-	if err := b.Reseal(ctx, keyName); err != nil {
-		return err
-	}
-	for sealers, err := range b.Pages(ctx, sealerRoll) {
-		former := slices.DeleteFunc(sealers, func(id string) bool { return id == b.keyring.KeyID() })
-		if err := cmp.Or(err, b.store.Strike(ctx, sealerRoll, former...)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
+func (b *Book) FinishResealing(ctx context.Context) error { return b.Reseal(ctx, keyName) }
 
 // Reseal seals a record with the current master key.
 func (b *Book) Reseal(ctx context.Context, name string) error {
