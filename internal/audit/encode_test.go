@@ -2,6 +2,7 @@ package audit
 
 import (
 	"bytes"
+	"encoding/base64"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -142,10 +143,18 @@ func TestJWTsAreReplaced(t *testing.T) {
 		{Context: []byte(`{"auth":"\u001` + token + `"}`)},
 		{Context: []byte(`{"` + strings.Repeat(" ", maxContextBytes-100) + `":"` + token + `"}`)},
 		{Context: []byte(`{"encrypted":"` + header + "..aXYtaXYtaXY." + payload + "." + signature + `"}`)},
+		{Path: "/keyJustIssued-" + token},
+		{Path: "/surveyJanuary2027." + token},
 		{Path: "/login/" + strings.ReplaceAll(token, ".", "%2E"), Detail: token},
 	} {
 		if line := string(encode(r)); strings.Contains(line, payload[:20]) || strings.Contains(line, signature) || !json.Valid([]byte(line)) {
 			t.Errorf("logged %.300s", line)
+		}
+	}
+	for _, kid := range []string{"1", "12", "123"} { // each moves alg to another place in base64's groups
+		header := base64.RawURLEncoding.EncodeToString([]byte(`{"kid":"` + kid + `","alg":"ES256"}`))
+		if got := Redact(header + ".e30." + signature); got != "[jwt]" {
+			t.Errorf("redacted to %q", got)
 		}
 	}
 	const innocent = "/surveyJanuary2027.final.csv"

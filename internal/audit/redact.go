@@ -2,7 +2,6 @@ package audit
 
 import (
 	"bytes"
-	"encoding/base64"
 	"encoding/json"
 	"regexp"
 	"strconv"
@@ -30,6 +29,8 @@ var (
 	capability = regexp.MustCompile(lease.IDPrefix + `[0-9a-f]{24,40}|` + lease.SessionPrefix + `[\w-]{24,}`)
 	// jwtShape asks for no signature, so that it also finds a token whose end was cut off.
 	jwtShape = regexp.MustCompile(jwtPrefix + `[\w-]{8,}\.[\w.-]{8,}`)
+	// algMember is how "alg", which every JWT's header has, reads at each of base64's three offsets.
+	algMember = regexp.MustCompile(`ImFsZy|JhbGci|iYWxnI`)
 )
 
 // tidy makes anyone's text fit for the log: without capabilities, and at most
@@ -82,9 +83,9 @@ func redactCapability(found string) string {
 }
 
 // redactJWT spares text that only has the shape, such as surveyJanuary2027.final.csv.
+// It searches all of it, since a token may follow such text.
 func redactJWT(found string) string {
-	encoded, _, _ := strings.Cut(found, ".")
-	if header, _ := base64.RawURLEncoding.DecodeString(encoded); bytes.Contains(header, []byte(`"alg"`)) {
+	if algMember.MatchString(found) {
 		return "[jwt]"
 	}
 	return found

@@ -6,7 +6,6 @@ package mask
 import (
 	"bytes"
 	"encoding/json"
-	"regexp"
 	"strings"
 
 	"github.com/leasegate/leasegate/internal/audit"
@@ -16,8 +15,6 @@ import (
 
 // shortestSecret spares ordinary words from a token that happens to be one.
 const shortestSecret = 12
-
-var jwt = regexp.MustCompile(`eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*`)
 
 // JSON encodes a value with each of its strings masked.
 func JSON[T any](cfg *config.Config, value T) (json.RawMessage, error) {
@@ -56,11 +53,7 @@ func maskLiteral(literal []byte, tokens *strings.Replacer) []byte {
 	if strings.Contains(text, `\`) {
 		_ = json.Unmarshal(literal, &text) // it has just been encoded
 	}
-	masked := audit.Redact(text)
-	if strings.Contains(masked, "eyJ") {
-		masked = jwt.ReplaceAllString(masked, "[jwt]")
-	}
-	if masked = tokens.Replace(masked); masked != text {
+	if masked := tokens.Replace(audit.Redact(text)); masked != text {
 		literal, _ = json.Marshal(masked) // a string always encodes
 	}
 	return literal
