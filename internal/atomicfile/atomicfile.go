@@ -34,29 +34,39 @@ func Update(path string, change func(old []byte) ([]byte, error)) error {
 	if err != nil {
 		return err
 	}
-	return replace(path, data)
-}
-
-func replace(path string, data []byte) error {
 	// One name will do under the lock, so a crash leaves at most one stray file.
-	draft := path + ".new"
-	_ = os.Remove(draft)
-	defer os.Remove(draft)
-	file, err := os.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	_ = os.Remove(path + ".new")
+	draft, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
-	_, err = file.Write(data)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(draft, path); err != nil {
-		return err
-	}
-	return syncFolder(filepath.Dir(path))
+	return commit(draft, path, data)
 }
 
-func syncFolder(path string) error {
+// Replace gives a file new content, and mode 0600. It takes no lock: of two writers, the later wins.
+func Replace(path string, data []byte) error {
+	draft, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+"-*")
+	if err != nil {
+		return err
+	}
+	return commit(draft, path, data)
+}
+
+// commit fills a draft and moves it to path, or else removes it.
+func commit(draft *os.File, path string, data []byte) error {
+	_, err := draft.Write(data)
+	if err = errors.Join(err, draft.Sync(), draft.Close()); err == nil {
+		err = os.Rename(draft.Name(), path)
+	}
+	if err != nil {
+		_ = os.Remove(draft.Name())
+		return err
+	}
+	return SyncFolder(filepath.Dir(path))
+}
+
+// SyncFolder makes the names in a folder survive a loss of power.
+func SyncFolder(path string) error {
 	if runtime.GOOS == "windows" {
 		return nil // it cannot open a folder for writing
 	}

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/leasegate/leasegate/internal/atomicfile"
 )
 
 // writebackBytes is how much goes to the disk at a time. A busy second's worth at
@@ -163,7 +165,7 @@ func (c *chain) sync(synced position) (position, error) {
 		err = errors.Join(err, file.Sync())
 	}
 	if len(retired) > 0 || synced.seq == 0 {
-		err = errors.Join(err, syncDir(c.dir))
+		err = errors.Join(err, atomicfile.SyncFolder(c.dir))
 	}
 	return last, err
 }

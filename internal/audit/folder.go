@@ -11,6 +11,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/leasegate/leasegate/internal/atomicfile"
 	"github.com/leasegate/leasegate/internal/seal"
 )
 
@@ -53,7 +54,7 @@ func (f *folder) update(change func(*tip)) error {
 	}
 	change(f.tip)
 	f.tip.envelope, f.tip.Key = envelope{kindTip, formatVersion}, f.key
-	return replaceFile(filepath.Join(f.dir, tipName), f.tip.line(f.signer))
+	return atomicfile.Replace(filepath.Join(f.dir, tipName), f.tip.line(f.signer))
 }
 
 func (f *folder) keepKey() error {
@@ -61,7 +62,7 @@ func (f *folder) keepKey() error {
 	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return replaceFile(path, f.key.line())
+	return atomicfile.Replace(path, f.key.line())
 }
 
 func (f *folder) loadTip() error {
@@ -76,7 +77,7 @@ func (f *folder) loadTip() error {
 	case errors.Is(err, errUnknownKey) && len(f.tip.Runs) == 0:
 		// It may well be authentic, so it is kept for whoever still has that key.
 		f.tip.Earlier = digestTip(line)
-		return replaceFile(path+"."+f.tip.Earlier, line)
+		return atomicfile.Replace(path+"."+f.tip.Earlier, line)
 	case errors.Is(err, errUnknownKey), errors.Is(err, errNewerFormat):
 		return fmt.Errorf("%s: %w", path, err)
 	case err == nil && found.Kind == kindTip:

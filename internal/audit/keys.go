@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/leasegate/leasegate/internal/atomicfile"
 	"github.com/leasegate/leasegate/internal/seal"
 )
 
@@ -112,7 +113,7 @@ func Rewrap(dir string, ring *seal.Keyring) error {
 	files, err := readKeyFiles(dir)
 	for _, file := range files {
 		if key, openErr := file.open(ring); openErr == nil && !ring.Current(file.Sealed) {
-			err = errors.Join(err, replaceFile(file.path, sealKey(ring, file.ID, key).line()))
+			err = errors.Join(err, atomicfile.Replace(file.path, sealKey(ring, file.ID, key).line()))
 		}
 	}
 	return err
