@@ -24,18 +24,12 @@ const (
 	Fatal
 )
 
-func (s Severity) String() string { return [...]string{"ok", "warning", "fatal"}[s] }
-
-// MarshalText encodes the severity's name.
-func (s Severity) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
-
 // Finding is a judgement of one setting.
 type Finding struct {
-	Setting string `json:"setting"`
-	Value   string `json:"value"`
+	Setting, Value string
 	// Advice is empty when the setting is OK.
-	Advice   string   `json:"advice,omitempty"`
-	Severity Severity `json:"severity"`
+	Advice   string
+	Severity Severity
 }
 
 // Check judges the settings of every primary, and writes nothing. What several

@@ -202,7 +202,7 @@ func TestCheck(t *testing.T) {
 		must(t, err)
 		var words []string
 		for _, f := range findings {
-			words = append(words, fmt.Sprint(f.Setting, "=", f.Severity))
+			words = append(words, f.Setting+"="+[]string{OK: "ok", Warning: "warning", Fatal: "fatal"}[f.Severity])
 		}
 		return strings.Join(words, " ")
 	}
@@ -220,6 +220,6 @@ func TestCheck(t *testing.T) {
 		}
 	}
 	if old := judgeVersion(info{"redis_version": "6.2.14"}); old.Severity != Fatal {
-		t.Errorf("Redis 6.2 is %v", old.Severity)
+		t.Errorf("Redis 6.2 is judged %+v", old)
 	}
 }
