@@ -8,7 +8,6 @@ import (
 
 	"github.com/leasegate/leasegate/crp"
 	"github.com/leasegate/leasegate/internal/audit"
-	"github.com/leasegate/leasegate/internal/config"
 	"github.com/leasegate/leasegate/lease"
 )
 
@@ -47,9 +46,9 @@ func (b *Broker) list(ctx context.Context, p Principal, params *crp.ListParams) 
 	}
 
 	result := &crp.ListResult{Services: []crp.Service{}}
-	for _, service := range slices.SortedFunc(slices.Values(cfg.Services), func(a, b *config.Service) int { return strings.Compare(a.Name, b.Name) }) {
+	for _, service := range cfg.ServicesAfter(string(after)) {
 		types := slices.Compact([]string{credentialType(service), service.Credential.Type()})
-		if service.Name <= string(after) || !strings.HasPrefix(service.Name, params.Filter.ServicePrefix) ||
+		if !strings.HasPrefix(service.Name, params.Filter.ServicePrefix) ||
 			params.Filter.CredentialType != "" && !slices.Contains(types, params.Filter.CredentialType) {
 			continue
 		}

@@ -4,6 +4,7 @@ package config
 
 import (
 	"crypto/x509"
+	"sort"
 	"time"
 
 	"github.com/leasegate/leasegate/credat"
@@ -52,6 +53,7 @@ type Config struct {
 	CredatOwners []CredatOwner `yaml:"-"`
 
 	services  map[string]*Service
+	byName    []*Service
 	consumers map[string]*authn.Consumer
 	source    source
 	resolver  *secrets.Resolver
@@ -60,6 +62,11 @@ type Config struct {
 
 // Service returns the service of that name, or nil.
 func (c *Config) Service(name string) *Service { return c.services[name] }
+
+// ServicesAfter returns the services whose names follow one, in that order. The caller must not change the list.
+func (c *Config) ServicesAfter(name string) []*Service {
+	return c.byName[sort.Search(len(c.byName), func(i int) bool { return c.byName[i].Name > name }):]
+}
 
 // Consumer returns the consumer of that name, or nil.
 func (c *Config) Consumer(name string) *authn.Consumer { return c.consumers[name] }

@@ -48,6 +48,7 @@ func (l *loader) services(list *yamldoc.Node) {
 			Proxy: s.Proxy, AllowPlaintext: s.AllowPlaintext,
 		}, l.Problems)
 	}
+	l.cfg.byName = slices.SortedFunc(slices.Values(l.cfg.Services), func(a, b *Service) int { return strings.Compare(a.Name, b.Name) })
 }
 
 func (l *loader) upstream(service *yamldoc.Node, s *Service) {
