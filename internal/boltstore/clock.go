@@ -41,14 +41,19 @@ func (s *Store) Lag() time.Duration {
 	return max(setback-time.Until(s.Now()), 0)
 }
 
-// watchClock sets the machine's clock against its monotonic one, until ctx ends.
-func (s *Store) watchClock(ctx context.Context) {
-	for before := time.Now(); wait.For(ctx, sweepEvery); {
+// wallClock is the machine's clock at a moment, without the monotonic reading.
+func wallClock(moment time.Time) time.Time { return moment.Round(0) }
+
+// watchClock sets a wall clock against the monotonic one, until ctx ends.
+func (s *Store) watchClock(ctx context.Context, wall func(time.Time) time.Time) {
+	before := time.Now()
+	for wallBefore := wall(before); wait.For(ctx, sweepEvery); {
 		now := time.Now()
-		if lost := now.Sub(before) - now.Round(0).Sub(before); lost > leastSetback {
+		wallNow := wall(now)
+		if lost := now.Sub(before) - wallNow.Sub(wallBefore); lost > leastSetback {
 			s.countSetback(ctx, lost)
 		}
-		before = now
+		before, wallBefore = now, wallNow
 	}
 }
 

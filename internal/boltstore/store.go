@@ -64,7 +64,7 @@ func Open(path string) (*Store, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop = stop
 	s.recallSetback(ctx)
-	s.workers.Go(func() { s.watchClock(ctx) })
+	s.workers.Go(func() { s.watchClock(ctx, wallClock) })
 	s.workers.Go(func() { s.file.commitUntil(ctx.Done()) })
 	s.workers.Go(func() { wait.Every(ctx, sweepEvery, s.sweep) })
 	return s, nil

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -198,6 +199,24 @@ func TestAFullDiskRefusesGrantsButNotRevocations(t *testing.T) {
 		must(t, s.Ready())
 		if stored, _ := crash(t, s).Leases(ctx, []lease.Key{e.Key}); len(stored) == 0 || !stored[0].Revoked {
 			t.Error("the revocation never reached the disk")
+		}
+	})
+}
+
+func TestOnlyAStepBackIsCountedAndOnlyOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := open(t, tempPath(t))
+		var offset atomic.Int64
+		go s.watchClock(t.Context(), func(moment time.Time) time.Time { return moment.Add(time.Duration(offset.Load())) })
+		synctest.Wait()
+		for _, c := range []struct{ step, lag time.Duration }{
+			{-leastSetback / 2, 0}, {time.Hour, 0}, {-time.Minute, time.Minute}, {0, time.Minute}, {-time.Hour, time.Hour + time.Minute},
+		} {
+			offset.Add(int64(c.step))
+			time.Sleep(2 * sweepEvery)
+			if synctest.Wait(); s.Lag() != c.lag {
+				t.Errorf("after a step of %v the lag is %v, want %v", c.step, s.Lag(), c.lag)
+			}
 		}
 	})
 }
