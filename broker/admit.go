@@ -198,7 +198,8 @@ func (p *Pass) settle(err error) (*Pass, *Refusal) {
 	}
 	p.record.Party = cmp.Or(p.record.Party, b.partyOf(p.lease.Lease, nil))
 	if p.access == nil || refusal == errUsedUp {
-		_ = b.audit.WriteEnded(&p.record) // it is refused either way
+		// It has ended, or is not allowed, or the store cannot vouch for it.
+		_ = b.audit.WriteUnusable(&p.record) // it is refused either way
 	} else {
 		b.record(&p.record)
 	}

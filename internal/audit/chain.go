@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/leasegate/leasegate/internal/atomicfile"
+	"github.com/leasegate/leasegate/internal/wait"
 )
 
 // writebackBytes is how much goes to the disk at a time. A busy second's worth at
@@ -41,8 +42,8 @@ type chain struct {
 
 	// abandon asks for a new file, because this one has been removed or has failed.
 	abandon atomic.Bool
-	// piled says that another writebackBytes have been written.
-	piled chan struct{}
+	// piled rings when another writebackBytes have been written.
+	piled wait.Bell
 
 	mu      sync.Mutex // guards changes to the rest, and sync's reading of it
 	last    position
@@ -71,7 +72,7 @@ func (c *chain) append(b *batch) (first uint64, err error) {
 	}
 	before := c.size
 	if c.size += int64(len(c.lines)); c.size/writebackBytes > before/writebackBytes {
-		nudge(c.piled)
+		c.piled.Ring()
 	}
 	c.mu.Lock()
 	c.last = at

@@ -9,7 +9,7 @@ import (
 	"github.com/leasegate/leasegate/internal/memo"
 )
 
-// Together these hold what anonymous callers, or the holder of an ended lease,
+// Together these hold what anonymous callers, or the holder of an unusable lease,
 // can add to the log to some megabytes a day.
 const (
 	floodInterval = 10 * time.Second
@@ -19,27 +19,27 @@ const (
 	anonymousTextBytes = 128
 	maxAnonymousSums   = 16
 
-	endedBurst     = 20
-	maxEndedLeases = 10_000
+	leaseBurst        = 20
+	maxUnusableLeases = 10_000
 )
 
-// WriteEnded is [Log.Write] for a refusal on a lease that has ended, which no limit
-// holds back any more. Past a small allowance for each lease, its refusals are only
+// WriteUnusable is [Log.Write] for a refusal on a lease that cannot be used at all, which
+// no limit holds back. Past a small allowance for each lease, its refusals are only
 // counted, and summed up once a minute.
-func (l *Log) WriteEnded(r *Record) error {
+func (l *Log) WriteUnusable(r *Record) error {
 	if l.flood.allowanceOf(r.Lease).Allow() {
 		return l.Write(r)
 	}
-	l.flood.ended.add(r.Party, r)
+	l.flood.unusable.add(r.Party, r)
 	l.observe(r)
 	return nil
 }
 
 // flood lets a few events through of those that cost their cause nothing, and counts the rest.
 type flood struct {
-	write            func(*Record)
-	allowance        *rate.Limiter // of all anonymous callers together
-	anonymous, ended sums
+	write               func(*Record)
+	allowance           *rate.Limiter // of all anonymous callers together
+	anonymous, unusable sums
 
 	mu     sync.Mutex
 	leases *memo.Cache[string, *rate.Limiter]
@@ -47,8 +47,8 @@ type flood struct {
 
 func newFlood(write func(*Record)) *flood {
 	return &flood{
-		write: write, allowance: newAllowance(anonymousBurst), leases: memo.New[string, *rate.Limiter](maxEndedLeases),
-		anonymous: sums{write: write, limit: maxAnonymousSums}, ended: sums{write: write, limit: maxEndedLeases},
+		write: write, allowance: newAllowance(anonymousBurst), leases: memo.New[string, *rate.Limiter](maxUnusableLeases),
+		anonymous: sums{write: write, limit: maxAnonymousSums}, unusable: sums{write: write, limit: maxUnusableLeases},
 	}
 }
 
@@ -59,7 +59,7 @@ func (f *flood) allowanceOf(lease string) *rate.Limiter {
 	defer f.mu.Unlock()
 	allowance, ok := f.leases.Get(lease)
 	if !ok {
-		allowance = newAllowance(endedBurst)
+		allowance = newAllowance(leaseBurst)
 		f.leases.Set(lease, allowance)
 	}
 	return allowance
@@ -80,7 +80,7 @@ func (f *flood) note(r *Record) {
 
 func (f *flood) sumUp() {
 	f.anonymous.sumUp()
-	f.ended.sumUp()
+	f.unusable.sumUp()
 }
 
 // sums counts like events, and writes a record for each kind within a minute.
@@ -124,8 +124,11 @@ func (s *sums) add(party *Party, r *Record) {
 func (s *sums) sumUp() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.records == nil {
+		return
+	}
+	s.timer.Stop()
 	for _, sum := range s.records {
-		s.timer.Stop()
 		s.write(sum)
 	}
 	s.records = nil

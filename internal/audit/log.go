@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/leasegate/leasegate/internal/seal"
+	"github.com/leasegate/leasegate/internal/wait"
 )
 
 const (
@@ -46,7 +47,7 @@ type Options struct {
 	// Anchor gets the chain's authenticated tip, to keep elsewhere: about once a second
 	// while it moves, and at Close. It may block without holding up the log.
 	Anchor func(chain string, anchor []byte)
-	// Observe sees each record that the log accepts, and each anonymous event that it
+	// Observe sees each record that the log accepts, and each event that it
 	// only counts, but not their sum again. It must not retain the record.
 	Observe func(*Record)
 }
@@ -58,8 +59,8 @@ type Log struct {
 	flood   *flood
 	observe func(*Record)
 
-	wake     chan struct{}
-	delay    *time.Timer // wakes the writer for notes and retries
+	bell     wait.Bell   // wakes the writer
+	delay    *time.Timer // rings it for notes and retries
 	watchdog *time.Timer
 	close    func() error
 
@@ -92,7 +93,7 @@ func open(options Options) (*Log, error) {
 		rotateBytes: cmp.Or(options.RotateBytes, defaultRotateBytes),
 		rotateAge:   min(maxFileAge, cmp.Or(options.Retention, maxFileAge)),
 		last:        position{mac: chainOrigin},
-		piled:       make(chan struct{}, 1),
+		piled:       wait.NewBell(),
 	}
 	// The tip lists a run before it has a file, so a file of an unlisted run is never innocent.
 	start := run{Chain: c.id, MAC: chainOrigin.String(), Time: c.started}
@@ -107,13 +108,13 @@ func open(options Options) (*Log, error) {
 		return nil, err
 	}
 
-	l := &Log{chain: c, observe: options.Observe, wake: make(chan struct{}, 1), pending: &batch{}}
+	l := &Log{chain: c, observe: options.Observe, bell: wait.NewBell(), pending: &batch{}}
 	if l.observe == nil {
 		l.observe = func(*Record) {}
 	}
 	l.flood = newFlood(l.enqueueNote)
 	l.keeper = startKeeper(c, folder, options)
-	l.delay = time.AfterFunc(noteDelay, l.wakeWriter)
+	l.delay = time.AfterFunc(noteDelay, l.bell.Ring)
 	l.watchdog = time.AfterFunc(writePatience, l.checkStall)
 	finished := make(chan error, 1)
 	l.close = sync.OnceValue(func() error { return l.stop(finished) })
@@ -144,7 +145,7 @@ func (l *Log) Write(r *Record) error {
 	b := l.pending
 	if b.receipt == nil {
 		b.receipt = &receipt{done: make(chan struct{})}
-		l.wakeWriter()
+		l.bell.Ring()
 	}
 	receipt, index := b.receipt, len(b.entries)
 	r.Chain, r.Time = l.chain.id, now()
@@ -191,7 +192,7 @@ func (l *Log) enqueueNote(r *Record) {
 	case len(l.pending.entries) == 1:
 		l.delay.Reset(noteDelay)
 	case len(l.pending.bodies) >= promptBytes:
-		l.wakeWriter()
+		l.bell.Ring()
 	}
 }
 
@@ -224,7 +225,7 @@ func (l *Log) stop(finished <-chan error) error {
 	l.mu.Lock()
 	l.closed = true
 	l.mu.Unlock()
-	l.wakeWriter()
+	l.bell.Ring()
 	select {
 	case err := <-finished:
 		return err
@@ -233,21 +234,12 @@ func (l *Log) stop(finished <-chan error) error {
 	}
 }
 
-func (l *Log) wakeWriter() { nudge(l.wake) }
-
-func nudge(sleeper chan<- struct{}) {
-	select {
-	case sleeper <- struct{}{}:
-	default:
-	}
-}
-
 // writeUntilClosed has a goroutine of its own, so that a write that hangs holds no caller.
 func (l *Log) writeUntilClosed() error {
 	defer l.delay.Stop()
 	defer l.watchdog.Stop()
 	for spare := new(batch); ; spare.reset() {
-		<-l.wake
+		<-l.bell
 		runtime.Gosched() // every request that can run joins this batch, even on one core
 		b, missed, last := l.take(spare)
 		if b == nil {
@@ -293,7 +285,7 @@ func (l *Log) finish(missed int, first uint64, err error) error {
 	if err == nil {
 		b.settle(first, nil)
 		if l.err != nil {
-			l.wakeWriter() // notes that came meanwhile set no timer
+			l.bell.Ring() // notes that came meanwhile set no timer
 		}
 		l.err = nil
 		return nil
