@@ -43,7 +43,7 @@ func (b *Broker) refuse(r *audit.Record, err error) *crp.Error {
 	told := asCRP(err)
 	if told.Code == crp.ProviderError {
 		b.log.Warn("refusing a call", "method", r.Method, "error", err)
-	} else if r.Self == "" {
+	} else if r.Self == "" { // refused before its agent was looked up
 		r.Self, _, _ = b.selfOf(b.life, b.Config(), lease.Caller{Consumer: r.Consumer, Subject: r.Subject}, b.now())
 	}
 	r.Event, r.Decision, r.Reason = audit.Refusal, told.Data.Name, told.Message

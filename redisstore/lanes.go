@@ -33,6 +33,7 @@ const (
 
 // lanes lets concurrent callers share pipelines. A lane sends at once when it is
 // idle. Whatever arrives meanwhile goes when a pipeline ends, or when it fills a batch.
+// Pipelines can overtake each other: only the steps of one call to one primary keep their order.
 type lanes struct {
 	// ready fails batches at once while Redis is known to be down.
 	ready func() error

@@ -26,7 +26,7 @@ func methodsOf(b *broker.Broker) map[string]method {
 		crp.ListParams
 		mcpMeta
 	}
-	type renew struct {
+	type lease struct {
 		crp.LeaseParams
 		mcpMeta
 	}
@@ -37,7 +37,7 @@ func methodsOf(b *broker.Broker) map[string]method {
 	return map[string]method{
 		crp.MethodUse:    newMethod(b, crp.MethodUse, b.Use, func(p *use) *crp.UseParams { return &p.UseParams }),
 		crp.MethodList:   newMethod(b, crp.MethodList, b.List, func(p *list) *crp.ListParams { return &p.ListParams }),
-		crp.MethodLease:  newMethod(b, crp.MethodLease, b.Lease, func(p *renew) *crp.LeaseParams { return &p.LeaseParams }),
+		crp.MethodLease:  newMethod(b, crp.MethodLease, b.Lease, func(p *lease) *crp.LeaseParams { return &p.LeaseParams }),
 		crp.MethodRevoke: newMethod(b, crp.MethodRevoke, b.Revoke, func(p *revoke) *crp.RevokeParams { return &p.RevokeParams }),
 	}
 }

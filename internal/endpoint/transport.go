@@ -100,8 +100,8 @@ const metaRevision = "2026-07-28"
 var earlierRevisions = slices.DeleteFunc(mcp.SupportedProtocolVersions(), func(revision string) bool { return revision >= metaRevision })
 
 // isPlain reports whether a message is a CRP call in which there is nothing of MCP to
-// act on. The SDK would only add to its cost, and would refuse the specification's
-// examples, which lack jsonrpc and id.
+// act on: a Credat session's header has been read by then. The SDK would only add to its
+// cost, and would refuse the specification's examples, which lack jsonrpc and id.
 func (m *message) isPlain(r *http.Request) bool {
 	revision := r.Header.Get("Mcp-Protocol-Version")
 	isCall := m.Version != "" && m.ID != nil

@@ -6,7 +6,7 @@ import "golang.org/x/sync/errgroup"
 // Width is how many calls one piece of bulk work has with the store at a time.
 const Width = 64
 
-// share is the items that are worth a goroutine, whose stack costs more to grow than one item does.
+// share is how many items are worth a goroutine: growing its stack costs more than one item does.
 const share = 8
 
 // Map works on up to [Width] items at a time, and returns the results in order.

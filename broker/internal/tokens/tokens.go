@@ -1,7 +1,7 @@
 // Package tokens gives each lease its credential, and has the fleet mint each token once.
 //
 // Leases share a token only if they agree in service, identity, provider scopes,
-// Credential configuration and subjectToken. One replica mints, under a lock that
+// credential configuration and subjectToken. One replica mints, under a lock that
 // another can take over, and audits that before anyone gets the token. A token is
 // replaced ahead of its expiry while a live lease uses it, and is never handed out
 // after. A provider's failure, and its backoff, hold for the whole fleet.
