@@ -97,11 +97,42 @@ func (b *Broker) agentStanding(ctx context.Context, agent string) (*standing, er
 	if err != nil {
 		return nil, err
 	}
-	if _, lost := b.bars.ahead(agent, s, b.now()); !lost {
+	if _, lost := b.bars.ahead(agent, s, b.now()); lost {
+		b.log.Warn("writing back a quarantine or retirement that the store lost", "agent", agent)
+		return b.amendBar(ctx, agent, func(*standing) error { return nil })
+	}
+	if s == nil || !s.damaged {
 		return s, nil
 	}
-	b.log.Warn("writing back a quarantine or retirement that the store lost", "agent", agent)
-	return b.amendBar(ctx, agent, func(*standing) error { return nil })
+	presumed, err := b.presumedBar(ctx, agent)
+	return &standing{Bar: presumed, damaged: true}, err
+}
+
+// presumedBar stands in for the bar in a damaged record, for as long as the roll lists
+// the agent. The roll does not say of which kind it was, so it is the stricter. Having
+// no ChangedAt, it gives way to any replica's copy of the real one.
+func (b *Broker) presumedBar(ctx context.Context, agent string) (bar, error) {
+	for agents, err := range b.book.Pages(ctx, barRoll) {
+		if err != nil {
+			return bar{}, err
+		}
+		if slices.Contains(agents, agent) {
+			return bar{Quarantine: &Quarantine{Agent: agent, Since: b.now(), Reason: "the record of its quarantine or retirement is damaged"}}, nil
+		}
+	}
+	return bar{}, nil
+}
+
+// listBar puts an agent on the roll for as long as its bar is in force.
+func (b *Broker) listBar(ctx context.Context, agent string, r bar) {
+	if r.refusal(b.now()) == nil {
+		return
+	}
+	until := r.RetiredUntil
+	if r.Quarantine != nil {
+		until = time.Time{}
+	}
+	_ = b.store.Enroll(ctx, lease.Roll{Name: barRoll}, agent, until) // a bar must not wait on its listing
 }
 
 // amendBar is [Broker.amend] for a change that may raise or lift an agent's bar.
@@ -113,14 +144,10 @@ func (b *Broker) amendBar(ctx context.Context, agent string, change func(*standi
 				s.Agent = nil
 			}
 		}
-		if err := change(s); err != nil || s.Bar.refusal(b.now()) == nil {
+		if err := change(s); err != nil {
 			return err
 		}
-		until := s.Bar.RetiredUntil
-		if s.Bar.Quarantine != nil {
-			until = time.Time{}
-		}
-		_ = b.store.Enroll(ctx, lease.Roll{Name: barRoll}, agent, until) // a bar must not wait on its listing
+		b.listBar(ctx, agent, s.Bar)
 		return nil
 	}, append(alsoChanged, kindBar+":"+agent)...)
 	if err == nil {
@@ -160,7 +187,7 @@ func (b *Broker) compareBars(agents []string) error {
 		if err != nil {
 			return err
 		}
-		if s != nil {
+		if s != nil && !s.damaged { // a copy of a presumed bar would outlast a retirement
 			b.bars.adopt(agent, s.Bar, b.now())
 		}
 	}

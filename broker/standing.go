@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"strings"
 	"time"
 
 	"github.com/leasegate/leasegate/broker/internal/records"
@@ -25,7 +26,13 @@ type standing struct {
 	// sees either all of a retirement or none of it.
 	Bar   bar           `cbor:"3,keyasint,omitzero"`
 	Agent *registration `cbor:"4,keyasint,omitempty"`
+
+	// damaged says that the store holds a record, but that all of it is lost.
+	damaged bool
 }
+
+// MarkDamaged implements [records.Salvaged].
+func (s *standing) MarkDamaged() { s.damaged = true }
 
 func (s *standing) size() (bytes int) {
 	if s.Agent != nil {
@@ -130,12 +137,26 @@ func (b *Broker) standingUntil(ctx context.Context, party string, now, until tim
 		return s, err
 	}
 	defer b.standings.Drop(party)
-	return records.Update(ctx, b.book, party, func(s *standing) (records.Write, error) {
+	return b.updateStanding(ctx, party, func(s *standing) (records.Write, error) {
 		if !s.KeptUntil.Before(until) {
 			return records.Write{Skip: true}, nil
 		}
 		s.KeptUntil = until.Add(max(until.Sub(now), standingSlack))
 		return s.kept(), nil
+	})
+}
+
+// updateStanding is [records.Update], except that replacing a damaged record keeps the bar that it held.
+func (b *Broker) updateStanding(ctx context.Context, party string, change func(*standing) (records.Write, error)) (*standing, error) {
+	return records.Update(ctx, b.book, party, func(s *standing) (records.Write, error) {
+		if agent, isAgent := strings.CutPrefix(party, agentParty("")); isAgent && s.damaged {
+			var err error
+			if s.Bar, err = b.presumedBar(ctx, agent); err != nil {
+				return records.Write{}, err
+			}
+			b.listBar(ctx, agent, s.Bar)
+		}
+		return change(s)
 	})
 }
 
@@ -153,7 +174,7 @@ func (b *Broker) standingAt(ctx context.Context, party string, generation uint64
 // amend changes a party's standing durably, and returns once every replica knows.
 func (b *Broker) amend(ctx context.Context, party string, change func(*standing) error, alsoChanged ...string) (*standing, error) {
 	ctx = context.WithoutCancel(ctx) // a caller who hangs up must not leave it half done
-	s, err := records.Update(ctx, b.book, party, func(s *standing) (records.Write, error) {
+	s, err := b.updateStanding(ctx, party, func(s *standing) (records.Write, error) {
 		err := change(s)
 		s.KeptUntil = latest(s.KeptUntil, b.now().Add(standingSlack))
 		w := s.kept()

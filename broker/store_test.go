@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/leasegate/leasegate/broker"
 	"github.com/leasegate/leasegate/crp"
@@ -99,6 +100,39 @@ func TestARecordWithADamagedKeyIDIsReplaced(t *testing.T) {
 	f.expect(t, ann, 200, "ann 2")
 	f.expect(t, bob, 403, "lease_revoked")
 	f.expect(t, f.a.Use(t, crm("bob")), 200, "bob")
+}
+
+func TestADamagedBarStillDenies(t *testing.T) {
+	t.Parallel()
+	const controller = `consumers: [{name: test, token: "file:token", manages: {agents: ["*"]}}]`
+	f := start(t, true, controller)
+	ctx, quarantined := t.Context(), []string{"left", "revoked", "registered"}
+	for _, agent := range quarantined {
+		ok(t, errOf(f.a.Broker().Quarantine(ctx, "ops", agent, "")))
+	}
+	ok(t, errOf(f.a.Client().RetireAgent(ctx, "retired")))
+	f.a.Stop(t)
+	f.b.Stop(t)
+	for _, key := range f.keys(t, "*standing:agent:*") {
+		ok(t, f.redis.Do("APPEND", key, "damage").Err())
+	}
+	g := f.join(t, controller)
+	g.AwaitReady(t)
+
+	ok(t, errOf(g.Broker().RevokeAs(ctx, "ops", broker.Revocation{Agent: "revoked"})))
+	ok(t, errOf(g.Client().PutAgent(ctx, "registered", crp.Registration{})))
+	if listed, err := g.Broker().Quarantines(ctx); err != nil || len(listed) != 4 || !strings.Contains(listed[0].Reason, "damaged") {
+		t.Errorf("listed %+v, %v", listed, err)
+	}
+	for _, agent := range quarantined {
+		refused(t, crp.Quarantine, errOf(g.Client().Use(ctx, crm(agent))))
+		ok(t, g.Broker().ReleaseQuarantine(ctx, "ops", agent))
+		g.Use(t, crm(agent))
+	}
+	refused(t, crp.Quarantine, errOf(g.Client().Use(ctx, crm("retired"))))
+	// Rolls go by Redis's own clock, so the retirement's end is moved instead.
+	ok(t, f.redis.Do("ZINCRBY", f.keys(t, "*roll:barred")[0], -(25*time.Hour).Milliseconds(), "retired").Err())
+	g.Use(t, crm("retired"))
 }
 
 func (f *fleet) joinWithNewKey(t *testing.T) *gatewaytest.Gateway {

@@ -140,7 +140,7 @@ type Write struct {
 }
 
 // Rolls keeps sets whose members expire, for caps and for listing. Nothing that
-// denies access rests on a roll.
+// denies access rests on a roll, except in place of a record that is damaged.
 type Rolls interface {
 	// Enroll adds a member, or moves its expiry, where zero is never. If a new member
 	// would pass the cap it fails with a *FullError that tells when the next one expires.

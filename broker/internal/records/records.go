@@ -2,7 +2,8 @@
 //
 // Nothing is read or written until the fleet's key has opened, so a replica with the
 // wrong master key, or of an earlier version, spoils nothing. A forged record counts
-// as missing. One that another replica may be able to open is never overwritten.
+// as missing, unless its type is [Salvaged]. One that another replica may be able to open
+// is never overwritten.
 package records
 
 import (
@@ -59,6 +60,10 @@ type Write struct {
 	Remove    bool
 	Durable   bool
 }
+
+// Salvaged is a type whose damaged records must not pass for missing ones. Such a
+// record reads as a zero value on which MarkDamaged has been called.
+type Salvaged interface{ MarkDamaged() }
 
 // Read returns a record, or nil if there is none.
 func Read[T any](ctx context.Context, b *Book, name string) (*T, error) {
@@ -134,6 +139,11 @@ func open[T any](ctx context.Context, b *Book, name string) (sealed []byte, reco
 	switch {
 	case errors.Is(err, seal.ErrForged):
 		b.log.Warn("ignoring a stored record", "record", name, "error", err)
+		record = new(envelope[T])
+		if value, ok := any(&record.Value).(Salvaged); ok {
+			value.MarkDamaged()
+			return sealed, record, nil
+		}
 		return sealed, nil, nil
 	case err != nil:
 		return nil, nil, fmt.Errorf("the record %q does not open: %w", name, err)
