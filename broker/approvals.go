@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/hex"
@@ -176,6 +178,11 @@ func (b *Broker) takeApproval(ctx context.Context, consent *Approval, l *lease.L
 	}
 	l.Approval = &lease.Approval{ID: consent.ID, Operator: consent.DecidedBy, Identity: l.Terms.Identity, NotAfter: l.ExpiresAt}
 	record.Approval, record.ApprovedBy = consent.ID, consent.DecidedBy
+	// A retry may state any context, but what stands beside the approver's name must be what they saw.
+	if !bytes.Equal(l.Context, consent.Context) {
+		record.Detail = "the retry stated a context that the approver did not see: " + cmp.Or(string(l.Context), "none")
+		l.Context, record.Context = consent.Context, consent.Context
+	}
 	return nil
 }
 

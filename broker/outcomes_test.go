@@ -203,3 +203,20 @@ grants:
 		refused(t, crp.Quarantine, errOf(f.b.Client().Use(ctx, crm("second"))))
 	})
 }
+
+func TestAnApprovedLeaseCarriesThePurposeThatWasApproved(t *testing.T) {
+	onBothStores(t, longLeasesNeedApproval, func(t *testing.T, f *fleet) {
+		for agent, approved := range map[string]string{"ann": `{"purpose":"read one mail"}`, "bob": ""} {
+			params := crm(agent)
+			params.Context = json.RawMessage(approved)
+			ok(t, errOf(f.a.Broker().Decide(t.Context(), "ops", f.askApproval(t, params), broker.Approved)))
+			params.Context = json.RawMessage(`{"purpose":"delete everything"}`)
+			shown, err := f.a.Broker().LeaseTree(t.Context(), lease.ID(f.a.Use(t, params).Lease.ID).String())
+			ok(t, err)
+			grants := events(t, f.a, audit.Grant)
+			if grant := grants[len(grants)-1]; string(shown.Context) != approved || string(grant.Context) != approved || grant.Detail == "" {
+				t.Errorf("the lease has %s, and its record %s with the detail %q", shown.Context, grant.Context, grant.Detail)
+			}
+		}
+	})
+}
