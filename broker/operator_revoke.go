@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/leasegate/leasegate/crp"
@@ -58,5 +59,22 @@ func (b *Broker) RevokeAs(ctx context.Context, operator string, r Revocation) ([
 	default:
 		party = consumerParty(r.Consumer)
 	}
-	return b.cleanUp(ctx, filter, record, b.endLeasesOf(ctx, party))
+	// The name is judged last, so that a lease which no roll lists has ended all the same.
+	ended, err := b.cleanUp(ctx, filter, record, b.endLeasesOf(ctx, party))
+	if err == nil && len(ended) == 0 {
+		err = b.checkConfigured(r)
+	}
+	return ended, err
+}
+
+// checkConfigured keeps a mistyped name from passing for one that had no leases.
+func (b *Broker) checkConfigured(r Revocation) error {
+	const nowhere = "%s %q, in the configuration or on any lease"
+	switch cfg := b.Config(); {
+	case r.Service != "" && cfg.Service(r.Service) == nil:
+		return notFound(fmt.Sprintf(nowhere, "service", r.Service))
+	case r.Consumer != "" && cfg.Consumer(r.Consumer) == nil:
+		return notFound(fmt.Sprintf(nowhere, "consumer", r.Consumer))
+	}
+	return nil
 }

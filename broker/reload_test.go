@@ -6,8 +6,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/leasegate/leasegate/broker"
 	"github.com/leasegate/leasegate/crp"
 	"github.com/leasegate/leasegate/internal/authn/authntest"
+	"github.com/leasegate/leasegate/internal/gatewaytest"
 )
 
 var models = crp.UseParams{Service: "models"}
@@ -91,4 +93,17 @@ func TestARenewalDoesNotOutlastLoweredLimits(t *testing.T) {
 	f.expect(t, over, 200, "shared")
 	refused(t, crp.LeaseNotRenewable, errOf(f.a.Client().Renew(t.Context(), renewal(over, 60))))
 	ok(t, errOf(f.a.Client().Renew(t.Context(), renewal(within, 60))))
+}
+
+func TestWhatLeftTheConfigurationCanStillBeRevoked(t *testing.T) {
+	t.Parallel()
+	f := start(t, true, "")
+	other := gatewaytest.Start(t, `consumers: [{name: other, token: "file:token"}]`+"\ngrants: []", f.Options(gatewaytest.WithRedis(f.redis.URL()))...)
+	for _, revocation := range []broker.Revocation{{Service: "crm"}, {Consumer: "test"}} {
+		h := f.a.Use(t, crm("ann"))
+		if ended, err := other.Broker().RevokeAs(t.Context(), "ops", revocation); err != nil || len(ended) != 1 {
+			t.Errorf("%+v ended %v: %v", revocation, ended, err)
+		}
+		f.expect(t, h, 403, "lease_revoked")
+	}
 }

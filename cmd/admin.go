@@ -52,7 +52,7 @@ func (a *app) connectAdmin(c *connection) (*admin.Client, error) {
 	if (address == "" || token == "") && a.hasConfig() {
 		cfg, err := a.load()
 		if err != nil {
-			return nil, err
+			return nil, withHint(err, "with "+adminURLVariable+" and "+adminTokenVariable+" set, this command needs no configuration")
 		}
 		if cfg.Admin != nil {
 			address, token, listener = cmp.Or(address, cfg.Admin.PublicURL), cmp.Or(token, soleOperatorToken(cfg)), cfg.Admin.TLS

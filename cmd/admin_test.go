@@ -133,3 +133,28 @@ func TestOperatorCommandsFindTheAdminListener(t *testing.T) {
 	g.WriteConfig(t, listener+"grants: []")
 	list("--config", g.ConfigPath).expect(0)
 }
+
+func TestAMistypedNameDoesNotLookLikeSuccess(t *testing.T) {
+	g := startWithOperators(t)
+	runAsConsumer(t, "lease", "revoke", "--service", "crm").expect(0, "leases ended  0")
+	runAsConsumer(t, "lease", "revoke", "--service", "crn").expect(1, `service "crn"`)
+	runAsConsumer(t, "lease", "revoke", "--consumer", "tset").expect(1, `consumer "tset"`)
+
+	// Agents and subjects are not configured, and one may be quarantined before its first lease.
+	g.Use(t, crp.UseParams{Service: "crm", IdentityScope: "ann"})
+	for command, warns := range map[string]bool{
+		"quarantine add nan": true, "lease revoke --identity nan": true, "lease revoke --consumer test --subject nan": true, "quarantine add ann": false,
+	} {
+		if said := runAsConsumer(t, strings.Fields(command)...).expect(0).stderr.String(); strings.Contains(said, "held no lease") != warns {
+			t.Errorf("%s said %q", command, said)
+		}
+	}
+}
+
+func TestABrokenConfigurationNamesTheWayAround(t *testing.T) {
+	g := startWithOperators(t)
+	g.WriteConfig(t, "lisen: 127.0.0.1:0")
+	runAsConsumer(t, "quarantine", "add", "a", "--config", g.ConfigPath).expect(0)
+	t.Setenv("LEASEGATE_ADMIN_URL", "")
+	runAsConsumer(t, "quarantine", "add", "a", "--config", g.ConfigPath).expect(1, "unknown key", "LEASEGATE_ADMIN_URL", "LEASEGATE_ADMIN_TOKEN")
+}

@@ -12,10 +12,11 @@ import (
 
 	"github.com/leasegate/leasegate/broker"
 	"github.com/leasegate/leasegate/internal/admin"
+	"github.com/leasegate/leasegate/internal/audit"
 	"github.com/leasegate/leasegate/lease"
 )
 
-const missingLease = "it may have ended; `leasegate lease list` shows the live ones"
+const missingLease = "`leasegate lease list` shows the leases that have not ended"
 
 func (a *app) leaseCommand() *cobra.Command {
 	return a.operatorGroup("lease", "See and revoke the fleet's leases, as an operator",
@@ -93,6 +94,7 @@ func (a *app) leaseRevokeCommand() operatorCommand {
 		if err != nil {
 			return err
 		}
+		a.doubtName(cmp.Or(asked.Agent, asked.Subject), ended)
 		return a.print(ended, func(t *table) { endedRows(t, ended) })
 	}, missingLease}
 }
@@ -143,6 +145,13 @@ func limitsCell(l lease.Limits) string {
 		}
 	}
 	return strings.Join(set, ", ")
+}
+
+// doubtName only warns: agents and subjects are not configured, so a mistyped one looks like an idle one.
+func (a *app) doubtName(name string, ended admin.Ended) {
+	if name != "" && len(ended.AffectedLeases) == 0 {
+		fmt.Fprintf(a.stderr, "leasegate: warning: %q held no lease; check the name against `leasegate lease list`\n", audit.Redact(name))
+	}
 }
 
 func endedRows(t *table, ended admin.Ended) {

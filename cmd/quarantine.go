@@ -47,6 +47,7 @@ func (a *app) quarantineAddCommand() operatorCommand {
 		if err != nil {
 			return err
 		}
+		a.doubtName(args[0], ended)
 		return a.print(ended, func(t *table) {
 			t.row("quarantined", args[0])
 			endedRows(t, ended)
