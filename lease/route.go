@@ -1,8 +1,10 @@
 package lease
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -15,6 +17,8 @@ const (
 	maxRouteBytes = 512
 )
 
+var placeholder = regexp.MustCompile(`/\{[^/]*\}(/|\s*$)`)
+
 // Route is a method and a path pattern, as in "GET /contacts/**". In the path
 // * is one segment and ** any number of them, none included. The method may be
 // * or left out. A segment that some server would split or drop, such as a%2Fb,
@@ -25,8 +29,16 @@ type Route struct {
 	path   Path
 }
 
-// ParseRoute reads a route.
+// ParseRoute reads a route that someone has written.
 func ParseRoute(text string) (Route, error) {
+	if placeholder.MatchString(text) {
+		return Route{}, errors.New("a route has no {placeholders}: write * for any one segment")
+	}
+	return openRoute(text)
+}
+
+// openRoute also reads a route that a stored lease may hold, where braces match only themselves.
+func openRoute(text string) (Route, error) {
 	if len(text) > maxRouteBytes {
 		return Route{}, fmt.Errorf("a route may be %d bytes at most", maxRouteBytes)
 	}
@@ -67,8 +79,20 @@ func (r *Route) UnmarshalText(text []byte) (err error) {
 // MarshalBinary is [Route.MarshalText].
 func (r Route) MarshalBinary() ([]byte, error) { return r.MarshalText() }
 
-// UnmarshalBinary is [Route.UnmarshalText].
-func (r *Route) UnmarshalBinary(text []byte) error { return r.UnmarshalText(text) }
+// UnmarshalBinary reads a stored route.
+func (r *Route) UnmarshalBinary(text []byte) (err error) {
+	*r, err = openRoute(string(text))
+	return err
+}
+
+// UnmarshalJSON reads a stored route as the operator API lists it.
+func (r *Route) UnmarshalJSON(quoted []byte) error {
+	var text string
+	if err := json.Unmarshal(quoted, &text); err != nil {
+		return err
+	}
+	return r.UnmarshalBinary([]byte(text))
+}
 
 func (r Route) allows(method string, path Path) bool {
 	return (r.method == anyMethod || r.method == method) && matchSegments(r.path.segments, path.segments, false)

@@ -2,6 +2,7 @@ package lease_test
 
 import (
 	"encoding/json"
+	"errors"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -33,6 +34,20 @@ func TestParseRouteRefuses(t *testing.T) {
 		if _, err := lease.ParseRoute(text); err == nil {
 			t.Errorf("%q was accepted", text)
 		}
+	}
+}
+
+func TestAPlaceholderIsRefusedButStillOpens(t *testing.T) {
+	const text = "GET /a/{id}"
+	var route lease.Route
+	if err := route.UnmarshalText([]byte(text)); err == nil || !strings.Contains(err.Error(), "write *") {
+		t.Errorf("got %v", err)
+	}
+	if err := errors.Join(route.UnmarshalBinary([]byte(text)), json.Unmarshal([]byte(`"`+text+`"`), &route)); err != nil || route.String() != text {
+		t.Errorf("a stored route opens as %q: %v", route, err)
+	}
+	if !routeAllows(routeOf(t, "GET /a/%7Bid%7D"), "GET /a/%7Bid%7D") {
+		t.Error("braces cannot be named")
 	}
 }
 
