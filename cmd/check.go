@@ -59,7 +59,11 @@ func (a *app) checkConfig() (findings []checkup.Finding, cfg *config.Config, err
 		return findings, nil, err
 	}
 	detail := fmt.Sprintf("%s is valid (services: %d, consumers: %d, grants: %d)", a.configPath, len(cfg.Services), len(cfg.Consumers), len(cfg.Grants))
-	return []checkup.Finding{{Check: "configuration", Result: checkup.OK, Detail: detail}}, cfg, nil
+	findings = []checkup.Finding{{Check: "configuration", Result: checkup.OK, Detail: detail}}
+	if warning := cfg.ProxyCAWarning(); warning != "" {
+		findings = append(findings, checkup.Finding{Check: "forward_proxy", Result: checkup.Warning, Detail: warning})
+	}
+	return findings, cfg, nil
 }
 
 func (a *app) printFindings(findings []checkup.Finding) error {

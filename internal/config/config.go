@@ -130,6 +130,14 @@ type ForwardProxy struct {
 	CAKey      secret.Ref `yaml:"ca_key"`
 }
 
+// ProxyCAWarning is empty unless the replicas of a fleet would each make a CA of their own.
+func (c *Config) ProxyCAWarning() string {
+	if c.Redis == nil || c.ForwardProxy == nil || c.ForwardProxy.CA() != nil {
+		return ""
+	}
+	return "each replica's forward proxy has a CA of its own; give a fleet one with ca_cert_file and ca_key"
+}
+
 // CA returns the configured certificate authority, or nil if the gateway is to make its own.
 func (p *ForwardProxy) CA() *TLS {
 	if p.CACertFile == "" {

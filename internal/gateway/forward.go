@@ -23,8 +23,8 @@ func (g *Gateway) startForward(cfg *config.Config) error {
 	if g.forward, err = proxy.NewForward(g.proxy, cfg, g.newHTTPServer); err != nil {
 		return err
 	}
-	if cfg.Redis != nil && settings.CACertFile == "" {
-		g.log.Warn("this replica's forward proxy has a CA of its own; give a fleet one with ca_cert_file and ca_key")
+	if warning := cfg.ProxyCAWarning(); warning != "" {
+		g.log.Warn(warning)
 	}
 	g.serve(l, g.forward, func() error { return g.forward.Serve(l.secured()) })
 	return nil
