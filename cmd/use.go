@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/leasegate/leasegate/crp"
+	"github.com/leasegate/leasegate/internal/launch"
 )
 
 func (a *app) useCommand() *cobra.Command {
@@ -32,13 +33,25 @@ func (a *app) useCommand() *cobra.Command {
 			}
 			return a.print(handle, func(t *table) {
 				t.row("service", handle.Service)
-				t.row("proxy URL", handle.ProxyBaseURL)
+				t.row(addressOf(handle))
 				t.row("lease", handle.Lease.ID)
 				t.row("scopes", strings.Join(handle.GrantedScopes, " "))
 				t.row("expires", fmt.Sprintf("%s (in %s)", handle.Lease.ExpiresAt.Format(time.RFC3339), time.Duration(handle.Lease.TTL)*time.Second))
 			})
 		},
 	}))
+}
+
+// addressOf says where a lease is used.
+func addressOf(handle crp.Handle) (label, address string) {
+	if !launch.IsDatabase(handle) {
+		return "proxy URL", handle.ProxyBaseURL
+	}
+	u, err := launch.DatabaseURL(handle, handle.Lease.ID)
+	if err != nil {
+		return "PostgreSQL URL", "none: " + err.Error()
+	}
+	return "PostgreSQL URL", u.String()
 }
 
 // prepareUse returns a client, and the request that the flags describe for a service yet to be named.

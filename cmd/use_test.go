@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/leasegate/leasegate/crp"
 	"github.com/leasegate/leasegate/internal/gatewaytest"
@@ -76,4 +77,31 @@ func TestUseSendsEveryFlagAndWaits(t *testing.T) {
 	if got := run.stderr.String(); got != "leasegate: waiting for approval ap1 https://console.example/ap1\n" {
 		t.Errorf("said %q", got)
 	}
+}
+
+func TestDurationFlagsTakeDays(t *testing.T) {
+	g := startCRM(t, `    max_ttl: 2d
+    max_lifetime: 2d
+consumers: [{name: test, token: "file:token", manages: {agents: ["*"]}}]`)
+	if handle := printedAs[crp.Handle](runAsConsumer(t, "use", "crm", "--json", "--ttl", "1d")); handle.Lease.TTL != 86400 {
+		t.Errorf("got %+v", handle.Lease)
+	}
+	if agent := printedAs[crp.Agent](runAsConsumer(t, "agent", "put", "a", "--json", "--expires", "7d")); time.Until(agent.ExpiresAt).Round(time.Hour) != 7*24*time.Hour {
+		t.Errorf("got %+v", agent)
+	}
+	runAsConsumer(t, "audit", "tail", "--since", "7d", "--config", g.ConfigPath).expect(0, "registered")
+}
+
+const database = `  - {name: reports-db, any_sql: true, credential: {type: connection_string, secret: "env:REPORTS"}}
+`
+
+func TestUsePrintsADatabasesURL(t *testing.T) {
+	t.Setenv("REPORTS", "postgres://reader:the-real-password@127.0.0.1:1/reports")
+	g := startCRM(t, database+`postgres: {listen: "127.0.0.1:0"}`)
+	printed := runAsConsumer(t, "use", "reports-db").expect(0, "postgres://leasegate:lease-", "@"+g.Addr("postgres")+"/leasegate").stdout.String()
+	if strings.Contains(printed, "http://") {
+		t.Errorf("printed %s", printed)
+	}
+	startCRM(t, database)
+	runAsConsumer(t, "use", "reports-db").expect(0, "no listener for PostgreSQL")
 }

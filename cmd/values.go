@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/leasegate/leasegate/internal/audit"
+	"github.com/leasegate/leasegate/internal/duration"
 	"github.com/leasegate/leasegate/lease"
 )
 
@@ -38,9 +39,9 @@ func parseTTL(text string) (int64, error) {
 	if seconds, err := atLeast[int64](1)(text); err == nil {
 		return seconds, nil
 	}
-	ttl, err := time.ParseDuration(text)
+	ttl, err := duration.Parse(text)
 	if err != nil || ttl < time.Second {
-		return 0, errors.New("must be a second or more, as in 90s or 1h")
+		return 0, errors.New("must be a second or more, as in 90s, 1h or 1d")
 	}
 	return int64(ttl / time.Second), nil
 }
@@ -70,10 +71,10 @@ func setAttribute(attributes *map[string]string) func(string) error {
 
 func setMoment(moment *time.Time) func(string) error {
 	return func(text string) error {
-		if fromNow, err := time.ParseDuration(text); err == nil {
+		if fromNow, err := duration.Parse(text); err == nil {
 			*moment = time.Now().Add(fromNow).UTC()
 		} else if *moment, err = time.Parse(time.RFC3339, text); err != nil {
-			return errors.New("must be a duration such as 24h, or a time such as 2030-01-01T09:00:00Z")
+			return errors.New("must be a duration such as 24h or 7d, or a time such as 2030-01-01T09:00:00Z")
 		}
 		return nil
 	}
@@ -108,7 +109,7 @@ func addAuditEvents(events *[]audit.Event) func(string) error {
 
 func setSince(since *time.Time) func(string) error {
 	return func(text string) (err error) {
-		if ago, err := time.ParseDuration(text); err == nil {
+		if ago, err := duration.Parse(text); err == nil {
 			*since = time.Now().Add(-ago.Abs())
 			return nil
 		}
@@ -117,6 +118,6 @@ func setSince(since *time.Time) func(string) error {
 				return nil
 			}
 		}
-		return errors.New("must be a duration such as 24h, a date such as 2030-01-01, or a time such as 2030-01-01T09:00:00Z")
+		return errors.New("must be a duration such as 24h or 7d, a date such as 2030-01-01, or a time such as 2030-01-01T09:00:00Z")
 	}
 }

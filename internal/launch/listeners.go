@@ -44,25 +44,36 @@ var (
 	systemBundles = []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}
 )
 
-func isDatabase(handle crp.Handle) bool {
+// IsDatabase reports whether a lease is for PostgreSQL clients, and not for HTTP.
+func IsDatabase(handle crp.Handle) bool {
 	return handle.PostgresURL != "" || handle.CredentialDescriptor.Type == credential.ConnectionString
+}
+
+// DatabaseURL is what a PostgreSQL client connects to, or else [ErrNoPostgres].
+func DatabaseURL(handle crp.Handle, password string) (*url.URL, error) {
+	u, err := weburl.Parse(handle.PostgresURL, "postgres", "postgresql")
+	if err != nil {
+		return nil, ErrNoPostgres
+	}
+	u.User, u.Path = url.UserPassword(anyName, password), "/"+anyName
+	return u, nil
 }
 
 // addDatabase points PostgreSQL clients at the gateway, if one of the leases is on a database.
 func (e *environment) addDatabase(handles []crp.Handle) error {
-	i := slices.IndexFunc(handles, isDatabase)
+	i := slices.IndexFunc(handles, IsDatabase)
 	if i < 0 {
 		return nil
 	}
-	if slices.ContainsFunc(handles[i+1:], isDatabase) {
+	if slices.ContainsFunc(handles[i+1:], IsDatabase) {
 		return ErrTwoDatabases
 	}
-	u, err := weburl.Parse(handles[i].PostgresURL, "postgres", "postgresql")
+	password := handles[i].Lease.ID + "," + handles[i].SessionToken
+	u, err := DatabaseURL(handles[i], password)
 	if err != nil {
-		return ErrNoPostgres
+		return err
 	}
-	password, mode := handles[i].Lease.ID+","+handles[i].SessionToken, cmp.Or(u.Query().Get("sslmode"), "verify-full")
-	u.User, u.Path = url.UserPassword(anyName, password), "/"+anyName
+	mode := cmp.Or(u.Query().Get("sslmode"), "verify-full")
 
 	// The first two would send the lease elsewhere, and the gateway would refuse or fail the rest.
 	e.unset("PGHOSTADDR", "PGSERVICE", "PGOPTIONS", "PGCHANNELBINDING", "PGREQUIREAUTH", "PGSSLNEGOTIATION", "PGSSLROOTCERT")
@@ -80,7 +91,7 @@ func (e *environment) addDatabase(handles []crp.Handle) error {
 
 // addProxy sends the command's HTTP through the gateway's forward proxy.
 func (e *environment) addProxy(ctx context.Context, handles []crp.Handle) error {
-	handles = slices.DeleteFunc(slices.Clone(handles), isDatabase)
+	handles = slices.DeleteFunc(slices.Clone(handles), IsDatabase)
 	if len(handles) == 0 {
 		return ErrNothingToProxy
 	}

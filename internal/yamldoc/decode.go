@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/leasegate/leasegate/internal/duration"
 )
 
 // Field is a field of a struct that a document can set.
@@ -170,8 +172,8 @@ func (d *Decoder) decodeScalar(n *Node, v reflect.Value) {
 			d.Problems.Reject(n, "must be true or false")
 		}
 	case v.Type() == durationType:
-		if duration, ok := parseDuration(n.Text); ok {
-			v.SetInt(int64(duration))
+		if length, err := duration.Parse(n.Text); err == nil && length >= 0 {
+			v.SetInt(int64(length))
 		} else {
 			d.Problems.Reject(n, "must be a duration with its unit, as in 90s, 15m, 1h30m or 7d")
 		}
@@ -186,13 +188,4 @@ func (d *Decoder) decodeScalar(n *Node, v reflect.Value) {
 	default:
 		d.Problems.Reject(n, "has the Go type %s, which a configuration cannot set", v.Type())
 	}
-}
-
-func parseDuration(text string) (time.Duration, bool) {
-	if count, inDays := strings.CutSuffix(text, "d"); inDays {
-		days, err := strconv.ParseUint(count, 10, 16)
-		return time.Duration(days) * 24 * time.Hour, err == nil
-	}
-	duration, err := time.ParseDuration(text)
-	return duration, err == nil && duration >= 0
 }
