@@ -1,6 +1,7 @@
 package broker_test
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -153,7 +154,7 @@ func TestARetiredWorkloadsRefusalsNameItsAgent(t *testing.T) {
 		refused(t, crp.PolicyDenied, errOf(pod.Use(ctx, graph)))
 		var named []string
 		for _, r := range events(t, p.b, audit.Refusal) {
-			named = append(named, r.Self)
+			named = append(named, cmp.Or(r.Identity, r.Self))
 		}
 		if want := []string{"agent-1", "agent-1", "agent-1", ""}; !slices.Equal(named, want) {
 			t.Errorf("the refusals name %q, want %q", named, want)

@@ -46,6 +46,9 @@ func (b *Broker) refuse(r *audit.Record, err error) *crp.Error {
 	} else if r.Self == "" { // refused before its agent was looked up
 		r.Self, _, _ = b.selfOf(b.life, b.Config(), lease.Caller{Consumer: r.Consumer, Subject: r.Subject}, b.now())
 	}
+	if r.Identity == crp.Self { // refused before that was resolved
+		r.Identity = r.Self
+	}
 	r.Event, r.Decision, r.Reason = audit.Refusal, told.Data.Name, told.Message
 	b.record(r)
 	return told

@@ -153,8 +153,12 @@ func (c *connection) httpClient(listener *config.TLS) (*http.Client, error) {
 func advise(err error) error {
 	if refusal, ok := errors.AsType[*crp.Error](err); ok {
 		switch {
+		case refusal.Status == http.StatusUnauthorized && os.Getenv(tokenVariable) == "" && os.Getenv(tokenFileVariable) != "":
+			return withHint(err, "the gateway knows no consumer by this token, or it has expired; check "+tokenFileVariable)
 		case refusal.Status == http.StatusUnauthorized:
 			return withHint(err, "the gateway knows no consumer by this token or certificate; check "+tokenVariable)
+		case refusal.Status == http.StatusNotFound && refusal.Data.Name == "":
+			return withHint(err, "--url and "+urlVariable+" take the base URL of the gateway's main listener, without /mcp")
 		case refusal.Code == crp.RequireApproval:
 			return withHint(err, "ask again with --wait, or once an operator has run `leasegate approval approve "+refusal.Data.ApprovalID+"`")
 		}

@@ -136,3 +136,13 @@ grants: [{consumer: test, services: [crm]}, {consumer: mesh, services: [crm], id
 		t.Error("no lease")
 	}
 }
+
+func TestHintsNameWhatIsAtFault(t *testing.T) {
+	g := startCRM(t, "")
+	runAsConsumer(t, "use", "crm", "--url", g.URL()+"/mcp").expect(1, "404", "without /mcp")
+
+	g.WriteFile(t, "stale", "a-token-that-is-no-longer-good")
+	t.Setenv("LEASEGATE_TOKEN", "")
+	t.Setenv("LEASEGATE_TOKEN_FILE", filepath.Join(g.Dir, "stale"))
+	runAsConsumer(t, "use", "crm").expect(1, "401", "check LEASEGATE_TOKEN_FILE")
+}

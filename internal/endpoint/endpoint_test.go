@@ -185,6 +185,7 @@ func TestTransport(t *testing.T) {
 		"broken JSON":                 {"{", nil, 400, "-32700"},
 		"a batch":                     {"[" + valid + "]", nil, 400, "-32600"},
 		"an unknown CRP method":       {`{"jsonrpc":"2.0","id":1,"method":"crp/resolve"}`, nil, 200, "-32601"},
+		"an unknown method's name":    {`{"method":"crp/resolve"}`, nil, 200, `"name":"method_not_found"`},
 	} {
 		if reply, body := post(t, g, c.body, c.header...); reply.StatusCode != c.status || !strings.Contains(body, c.want) {
 			t.Errorf("%s: %d %s", name, reply.StatusCode, body)

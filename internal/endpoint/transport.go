@@ -22,11 +22,11 @@ import (
 	"github.com/leasegate/leasegate/internal/weburl"
 )
 
-// JSON-RPC's codes for a message that never reaches a method.
-const (
-	parseError     crp.Code = -32700
-	invalidRequest crp.Code = -32600
-	methodNotFound crp.Code = -32601
+// JSON-RPC's errors for a message that never reaches a method.
+var (
+	errNotJSON  = &crp.Error{Code: -32700, Data: crp.ErrorData{Name: "parse_error"}, Message: "the body is not JSON"}
+	errNotOne   = &crp.Error{Code: -32600, Data: crp.ErrorData{Name: "invalid_request"}, Message: "the body must be one JSON-RPC 2.0 message; batches are not accepted"}
+	errNoMethod = &crp.Error{Code: -32601, Data: crp.ErrorData{Name: "method_not_found"}, Message: "the methods are crp/use, crp/list, crp/lease and crp/revoke"}
 )
 
 // message is as much of a JSON-RPC request as routing needs.
@@ -84,9 +84,9 @@ func readMessage(w http.ResponseWriter, r *http.Request) (m *message, body []byt
 	m = new(message)
 	switch err := json.Unmarshal(body, m); {
 	case err != nil && !json.Valid(body):
-		answer(w, http.StatusBadRequest, nil, crp.NewError(parseError, "the body is not JSON"))
+		answer(w, http.StatusBadRequest, nil, errNotJSON)
 	case err != nil || m.Version != "" && m.Version != "2.0":
-		answer(w, http.StatusBadRequest, nil, crp.NewError(invalidRequest, "the body must be one JSON-RPC 2.0 message; batches are not accepted"))
+		answer(w, http.StatusBadRequest, nil, errNotOne)
 	default:
 		return m, body, true
 	}
@@ -112,7 +112,7 @@ func (m *message) isPlain(r *http.Request) bool {
 func (e *Endpoint) servePlain(w http.ResponseWriter, r *http.Request, p broker.Principal, m *message) {
 	call, known := e.methods[m.Method]
 	if !known {
-		answer(w, http.StatusOK, m.ID, crp.NewError(methodNotFound, "the methods are crp/use, crp/list, crp/lease and crp/revoke"))
+		answer(w, http.StatusOK, m.ID, errNoMethod)
 		return
 	}
 	switch result, refusal := call(r.Context(), p, m.Params); {

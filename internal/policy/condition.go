@@ -4,7 +4,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 	"strings"
 	"sync"
 	_ "time/tzdata" // conditions name time zones, also in an image that has no zone files
@@ -123,7 +125,10 @@ func firstIssue(issues *cel.Issues) error {
 	issue := issues.Errors()[0]
 	message := strings.TrimSuffix(issue.Message, " (in container '')")
 	if column := issue.Location.Column(); column >= 0 {
-		return fmt.Errorf("%s, at column %d", message, column+1)
+		message = fmt.Sprintf("%s, at column %d", message, column+1)
+	}
+	if strings.HasPrefix(message, "undeclared reference") && !strings.Contains(message, "did you mean") {
+		message += "; the variables are " + strings.Join(slices.Sorted(maps.Keys(variables)), ", ")
 	}
 	return errors.New(message)
 }

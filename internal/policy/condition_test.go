@@ -71,6 +71,7 @@ func TestBadConditionsDoNotLoad(t *testing.T) {
 		`request.lifetim > 600`:                  "did you mean 'request.lifetime'",
 		`has(caller.claim.x)`:                    "did you mean 'caller.claims'",
 		`has(request.identity)`:                  "undeclared reference",
+		`request.foo > 1`:                        "request.depth, request.identity",
 		`reqest.depth > 1`:                       "did you mean 'request.depth'",
 		`request.lifetime > "600"`:               "no matching overload",
 		`request.lifetime`:                       "true or false",
