@@ -44,8 +44,8 @@ type exchange struct {
 	broken bool
 }
 
-// forward is the one way to an upstream.
-func (h *Handler) forward(w http.ResponseWriter, r *http.Request, to target) {
+// carry is the one way to an upstream.
+func (h *Handler) carry(w http.ResponseWriter, r *http.Request, to target) {
 	x := &exchange{handler: h, caller: caller{w: w, r: r}, to: to}
 	x.upload = newUpload(&x.caller)
 	defer x.finish()

@@ -123,7 +123,7 @@ func (f *Forward) send(w http.ResponseWriter, r *http.Request, leases []lease.ID
 		to.host = net.JoinHostPort(origin.Hostname(), weburl.DefaultPort(scheme))
 	}
 	to.lease = f.handler.broker.Choose(r.Context(), leases, broker.Call{Via: to.via, Scheme: scheme, Host: to.host, Method: r.Method, Path: to.path})[0]
-	f.handler.forward(w, r, to)
+	f.handler.carry(w, r, to)
 }
 
 // leasesOf returns the IDs in the proxy password, between which there are commas.

@@ -54,7 +54,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	} else {
 		to.lease = lease.ID(r.Header.Get(LeaseHeader))
 	}
-	h.forward(w, r, to)
+	h.carry(w, r, to)
 }
 
 // target is where a request asks to go, whichever way it came in.
