@@ -7,6 +7,7 @@ import (
 	"io"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/leasegate/leasegate/internal/seal"
@@ -59,8 +60,11 @@ type Log struct {
 	flood   *flood
 	observe func(*Record)
 
-	bell     wait.Bell   // wakes the writer
-	delay    *time.Timer // rings it for notes and retries
+	bell  wait.Bell   // wakes the writer
+	delay *time.Timer // rings it for notes and retries
+	// delaying spares a running delay from being reset, after which the runtime would
+	// go through all its timers, one for each token.
+	delaying atomic.Bool
 	watchdog *time.Timer
 	close    func() error
 
@@ -114,7 +118,10 @@ func open(options Options) (*Log, error) {
 	}
 	l.flood = newFlood(l.enqueueNote)
 	l.keeper = startKeeper(c, folder, options)
-	l.delay = time.AfterFunc(noteDelay, l.bell.Ring)
+	l.delay = time.AfterFunc(noteDelay, func() {
+		l.delaying.Store(false)
+		l.bell.Ring()
+	})
 	l.watchdog = time.AfterFunc(writePatience, l.checkStall)
 	finished := make(chan error, 1)
 	l.close = sync.OnceValue(func() error { return l.stop(finished) })
@@ -189,7 +196,7 @@ func (l *Log) enqueueNote(r *Record) {
 	l.pending.add(r.Time, body, false)
 	switch {
 	case l.err != nil: // a retry is on its way
-	case len(l.pending.entries) == 1:
+	case len(l.pending.entries) == 1 && !l.delaying.Swap(true):
 		l.delay.Reset(noteDelay)
 	case len(l.pending.bodies) >= promptBytes:
 		l.bell.Ring()
