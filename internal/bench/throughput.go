@@ -129,13 +129,14 @@ func (g *gateway) fill(from, to int) []crp.Handle {
 func proxySuite(l *lab) {
 	upstream := l.nginx(false)
 	bare, g, embedded := l.bare(upstream), l.gateway(setup{upstream: upstream, redis: l.redis()}), l.gateway(setup{upstream: upstream})
-	control := l.gateway(setup{upstream: upstream, redis: l.redis()}) // so that its leases weigh on no other row
+	// Their leases weigh on no other row.
+	crowded, control := l.gateway(setup{upstream: upstream, redis: l.redis()}), l.gateway(setup{upstream: upstream, redis: l.redis()})
 	metered := asAgent(0)
 	metered.Limits = &crp.Limits{Uses: new(int64(1e12))}
 	rows := []contender{
 		{"bare", bare, 0, l.wrk("http://"+bare.addr+route, "")},
 		{"warm proxy", g.process, 0, l.wrk(g.use(asAgent(0)).ProxyBaseURL+route, "")},
-		{"10,000 leases, 1,000 identities", g.process, 1, l.spread(g, g.fill(0, 10_000))},
+		{"10,000 leases, 1,000 identities", crowded.process, 1, l.spread(crowded, crowded.fill(0, 10_000))},
 		{"metered lease", g.process, 0, l.wrk(g.use(metered).ProxyBaseURL+route, "")},
 		{"crp/use on Redis", control.process, 0, l.uses(control, "", "")},
 		{"the same on MCP 2025-11-25", control.process, 0, l.uses(control, `, ["MCP-Protocol-Version"] = "2025-11-25"`, "")},
