@@ -104,7 +104,7 @@ func TestBinary(t *testing.T) {
 		var replicas []*url.URL
 		var turn atomic.Uint64
 		balancer := httptest.NewUnstartedServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
-			r.SetURL(replicas[turn.Add(1)%2])
+			gatewaytest.Direct(r, replicas[turn.Add(1)%2])
 		}})
 		defer balancer.Close()
 		public, redis, listen := "http://"+balancer.Listener.Addr().String(), redistest.Start(t), testenv.FreeAddr(t)

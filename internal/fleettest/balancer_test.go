@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/leasegate/leasegate/internal/gatewaytest"
 )
 
 // balancer sends requests in turn to the replicas whose last /readyz passed. It
@@ -33,7 +35,7 @@ func startBalancer(t *testing.T, replicas []replica) *balancer {
 		})
 	}
 	server := httptest.NewServer(&httputil.ReverseProxy{
-		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(b.next()) },
+		Rewrite: func(r *httputil.ProxyRequest) { gatewaytest.Direct(r, b.next()) },
 		// On a kept connection, Go would repeat a GET that a closing replica dropped.
 		Transport: &http.Transport{DisableKeepAlives: true},
 	})

@@ -1,6 +1,8 @@
 package gatewaytest
 
 import (
+	"bytes"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -23,7 +25,7 @@ type Balancer struct {
 func NewBalancer(t testing.TB) *Balancer {
 	b := new(Balancer)
 	server := httptest.NewServer(&httputil.ReverseProxy{
-		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(&url.URL{Scheme: "http", Host: b.next()}) },
+		Rewrite: func(r *httputil.ProxyRequest) { Direct(r, &url.URL{Scheme: "http", Host: b.next()}) },
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			http.Error(w, err.Error(), http.StatusBadGateway)
 		},
@@ -31,6 +33,16 @@ func NewBalancer(t testing.TB) *Balancer {
 	t.Cleanup(server.Close)
 	b.URL = server.URL
 	return b
+}
+
+// Direct sends a balancer's request to a replica, with its body in memory. The server
+// closes a streamed body when the reply begins, and a transport that has yet to see
+// the body's end then drops the connection in the middle of that reply.
+func Direct(r *httputil.ProxyRequest, replica *url.URL) {
+	if r.SetURL(replica); r.Out.Body != nil {
+		body, _ := io.ReadAll(r.Out.Body) // the transport refuses one that is short
+		r.Out.Body = io.NopCloser(bytes.NewReader(body))
+	}
 }
 
 // Add puts the replica at HOST:PORT into the rotation.
