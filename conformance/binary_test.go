@@ -10,13 +10,10 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"github.com/leasegate/leasegate/conformance"
@@ -101,22 +98,16 @@ func TestBinary(t *testing.T) {
 
 	t.Run("two Redis replicas", func(t *testing.T) {
 		t.Parallel()
-		var replicas []*url.URL
-		var turn atomic.Uint64
-		balancer := httptest.NewUnstartedServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
-			gatewaytest.Direct(r, replicas[turn.Add(1)%2])
-		}})
-		defer balancer.Close()
-		public, redis, listen := "http://"+balancer.Listener.Addr().String(), redistest.Start(t), testenv.FreeAddr(t)
+		balancer := gatewaytest.NewBalancer(t)
+		public, redis, listen := balancer.URL, redistest.Start(t), testenv.FreeAddr(t)
 		config := b.conformance(t, 0, "--setup", "--listen", listen) +
 			fmt.Sprintf("public_url: %s\nmaster_key: env:MASTER_KEY\nredis: {url: %q}", public, redis.URL())
 		args := []string{"--url", public + "/mcp", "--listen", listen}
 		for range 2 {
 			base, flags := b.serve(t, config)
-			replica, _ := url.Parse(base)
-			replicas, args = append(replicas, replica), append(args, flags...)
+			balancer.Add(strings.TrimPrefix(base, "http://"))
+			args = append(args, flags...)
 		}
-		balancer.Start()
 		b.wantFull(t, args...)
 	})
 
