@@ -7,12 +7,12 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/leasegate/leasegate/internal/netconn"
 )
 
 // refusalTimeout is how long a caller whose lease has ended gets to hear so.
 const refusalTimeout = 5 * time.Second
-
-var longAgo = time.Unix(1, 0)
 
 // caller is the side of an exchange that asked. Besides the handler's own
 // goroutine, a transport's and the broker's reach it.
@@ -53,14 +53,14 @@ func (c *caller) stopReading() {
 	c.deadlines.Lock()
 	defer c.deadlines.Unlock()
 	c.deaf = true
-	_ = c.control().SetReadDeadline(longAgo)
+	_ = c.control().SetReadDeadline(netconn.LongAgo)
 }
 
 // sever unblocks whatever waits on the caller, even a write that it is not reading.
 func (c *caller) sever() {
 	c.severed.Store(true)
 	c.stopReading()
-	deadline := longAgo
+	deadline := netconn.LongAgo
 	if !c.answered.Load() {
 		deadline = time.Now().Add(refusalTimeout)
 	}

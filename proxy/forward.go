@@ -16,6 +16,7 @@ import (
 	"github.com/leasegate/leasegate/crp"
 	"github.com/leasegate/leasegate/internal/config"
 	"github.com/leasegate/leasegate/internal/express"
+	"github.com/leasegate/leasegate/internal/netconn"
 	"github.com/leasegate/leasegate/internal/weburl"
 	"github.com/leasegate/leasegate/lease"
 	"github.com/leasegate/leasegate/proxy/internal/authority"
@@ -144,7 +145,7 @@ func leasesOf(r *http.Request) (leases []lease.ID, _ *broker.Refusal) {
 
 // turnAway refuses a request and closes its connection, without waiting for any body.
 func turnAway(w http.ResponseWriter, r *broker.Refusal) {
-	_ = http.NewResponseController(w).SetReadDeadline(longAgo) // or the connection is gone already
+	_ = http.NewResponseController(w).SetReadDeadline(netconn.LongAgo) // or the connection is gone already
 	body := describe(w.Header(), r)
 	if r == leaseRequired {
 		w.Header().Set("Proxy-Authenticate", `Basic realm="leasegate"`)

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/leasegate/leasegate/broker"
+	"github.com/leasegate/leasegate/internal/netconn"
 )
 
 // closeTimeout is how long an upstream may go on talking to a caller that has stopped.
@@ -59,7 +60,7 @@ func (x *exchange) relayWebSocket(reply *http.Response) *broker.Refusal {
 // relayFromCaller runs until either connection is closed.
 func (x *exchange) relayFromCaller(upstream io.Writer, caller io.Reader) {
 	_, err := pump(upstream, caller, unbuffered)
-	if half, ok := upstream.(interface{ CloseWrite() error }); ok && err == nil && half.CloseWrite() == nil {
+	if err == nil && netconn.CloseWrite(upstream) == nil {
 		time.AfterFunc(closeTimeout, x.trip.Abort)
 		return
 	}

@@ -4,9 +4,9 @@ import (
 	"context"
 	"sync"
 	"time"
-)
 
-var longAgo = time.Unix(1, 0)
+	"github.com/leasegate/leasegate/internal/netconn"
+)
 
 // requestContext ends when its handler returns or its caller goes. Seeing a caller
 // go takes a goroutine and a read, which are spent only once someone asks.
@@ -72,7 +72,7 @@ func (c *requestContext) cancel() {
 // end cancels the context, and returns once nothing reads the connection for it.
 func (c *requestContext) end() {
 	if c.cancel(); c.watching != nil {
-		_ = c.in.stream.SetReadDeadline(longAgo)
+		_ = c.in.stream.SetReadDeadline(netconn.LongAgo)
 		<-c.watching
 	}
 }

@@ -2,10 +2,11 @@ package express
 
 import (
 	"crypto/tls"
-	"errors"
 	"net"
 	"net/http"
 	"sync"
+
+	"github.com/leasegate/leasegate/internal/netconn"
 )
 
 // handovers is the listener from which the general server takes connections.
@@ -66,12 +67,7 @@ func (c *Rewound) Read(p []byte) (int, error) {
 }
 
 // CloseWrite lets a server finish a refusal before it drops a body that it has not read.
-func (c *Rewound) CloseWrite() error {
-	if half, ok := c.Conn.(interface{ CloseWrite() error }); ok {
-		return half.CloseWrite()
-	}
-	return errors.ErrUnsupported
-}
+func (c *Rewound) CloseWrite() error { return netconn.CloseWrite(c.Conn) }
 
 // NetConn returns the connection beneath, as [tls.Conn.NetConn] does.
 func (c *Rewound) NetConn() net.Conn { return c.Conn }

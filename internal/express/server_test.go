@@ -12,6 +12,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/leasegate/leasegate/internal/netconn"
 )
 
 func TestAConnectionIsHandedOverForGood(t *testing.T) {
@@ -130,7 +132,7 @@ func TestAReadDeadlineInThePastEndsTheContext(t *testing.T) {
 		_ = control.SetReadDeadline(time.Now().Add(time.Hour))
 		_ = control.SetReadDeadline(time.Time{})
 		fmt.Fprint(w, r.Context().Err())
-		go func() { _ = control.SetReadDeadline(longAgo) }()
+		go func() { _ = control.SetReadDeadline(netconn.LongAgo) }()
 		<-r.Context().Done()
 	}
 	for _, addr := range []string{serve(t, newGeneral(handler), listen(t)), start(t, handler)} {
@@ -200,19 +202,19 @@ func TestAWriteDeadlineHoldsForOneReply(t *testing.T) {
 		control := http.NewResponseController(w)
 		switch r.URL.Path {
 		case "/before":
-			_ = control.SetWriteDeadline(longAgo)
+			_ = control.SetWriteDeadline(netconn.LongAgo)
 			if control.Flush() != nil {
 				failures <- r.Context().Err()
 			}
 		case "/long":
-			_ = control.SetWriteDeadline(longAgo)
+			_ = control.SetWriteDeadline(netconn.LongAgo)
 			if _, err := w.Write(make([]byte, 64<<10)); err != nil {
 				failures <- r.Context().Err()
 			}
 		case "/after":
 			w.Header().Set("Content-Length", "0")
 			_ = control.Flush()
-			_ = control.SetWriteDeadline(longAgo)
+			_ = control.SetWriteDeadline(netconn.LongAgo)
 		}
 	})
 	for _, path := range []string{"/before", "/long"} {

@@ -15,6 +15,7 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/leasegate/leasegate/internal/config"
+	"github.com/leasegate/leasegate/internal/netconn"
 	"github.com/leasegate/leasegate/lease"
 )
 
@@ -41,10 +42,8 @@ var sessionSettings = []string{
 	"standard_conforming_strings", "statement_timeout", "timezone",
 }
 
-var longAgo = time.Unix(1, 0)
-
 // interrupt fails the reads and writes of a connection, including those under way.
-func interrupt(conn net.Conn) { _ = conn.SetDeadline(longAgo) }
+func interrupt(conn net.Conn) { _ = conn.SetDeadline(netconn.LongAgo) }
 
 // cancelKey names a session to a cancel request. The process ID is the database's,
 // because clients compare it with the sender of a notification. The secret is the gateway's.
@@ -216,15 +215,8 @@ func (c *client) refuse(f *failure) {
 // close lets a refused client hang up first, since closing with input unread
 // would reset the connection and could lose the refusal.
 func (c *client) close() {
-	if c.refused && closeWrite(c.conn) == nil {
+	if c.refused && netconn.CloseWrite(c.conn) == nil {
 		_, _ = io.CopyN(io.Discard, c.conn, maxStartup)
 	}
 	_ = c.conn.Close()
-}
-
-func closeWrite(conn net.Conn) error {
-	if half, ok := conn.(interface{ CloseWrite() error }); ok {
-		return half.CloseWrite()
-	}
-	return errors.ErrUnsupported
 }

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgproto3"
+
+	"github.com/leasegate/leasegate/internal/netconn"
 )
 
 const (
@@ -104,10 +106,10 @@ func (s *session) relayRequests() {
 		s.orphaned.Store(true)
 		time.AfterFunc(orphanPatience, func() { interrupt(s.database.Conn) })
 	}
-	_ = closeWrite(s.database.Conn) // if it fails, so does reading
+	_ = netconn.CloseWrite(s.database.Conn) // if it fails, so does reading
 }
 
-func (s *session) stopRequests() { _ = s.client.conn.SetReadDeadline(longAgo) }
+func (s *session) stopRequests() { _ = s.client.conn.SetReadDeadline(netconn.LongAgo) }
 
 // drain ends the session as soon as that interrupts no transaction.
 func (s *session) drain() {

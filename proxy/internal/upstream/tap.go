@@ -4,11 +4,12 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
-	"errors"
 	"net"
 	"net/http"
 	"regexp"
 	"sync/atomic"
+
+	"github.com/leasegate/leasegate/internal/netconn"
 )
 
 // tap is an HTTP/1.1 connection of a transport. It keeps the head of each reply
@@ -49,12 +50,7 @@ func (h *tappedHead) add(more []byte) (complete bool) {
 }
 
 // CloseWrite passes on a WebSocket's half-close.
-func (t *tap) CloseWrite() error {
-	if half, ok := t.Conn.(interface{ CloseWrite() error }); ok {
-		return half.CloseWrite()
-	}
-	return errors.ErrUnsupported
-}
+func (t *tap) CloseWrite() error { return netconn.CloseWrite(t.Conn) }
 
 // needsHTTP1 marks the context of a request for an upgrade.
 type needsHTTP1 struct{}
